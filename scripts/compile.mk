@@ -1,0 +1,60 @@
+# How sources become binaries. Included by the Makefile; new files are found by their place.
+
+SIMD_SOURCES := $(sort $(wildcard lib/kernels/simd/*.cc))
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(sort $(shell find lib -name '*.cc')))
+TEST_SOURCES := $(sort $(shell find tests -name '*.cc'))
+objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(1))
+LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) \
+  $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.cc=$(BUILD)/obj/%.$(isa).o))
+LIBRARY := $(BUILD)/libtrainyard.a
+
+# A data file under lib/ is compiled in: `#include "lib/estimate/gpus.jsonl.inc"` is a string literal.
+EMBEDDED := $(patsubst %,$(BUILD)/embedded/%.inc,$(shell find lib -name '*.jsonl' -o -name '*.yaml'))
+
+ifeq ($(V),0)
+say = @printf '  %-5s %s\n' '$(1)' '$(2)'; mkdir -p $(@D) &&
+else
+say = mkdir -p $(@D) &&
+endif
+COMPILE = $(CXX) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CXXFLAGS) $(CXXFLAGS) -MMD -MP
+LINK = $(CXX) $(CXXFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
+FLAG_FILES := Makefile scripts/toolchain.mk
+
+$(BUILD)/embedded/%.inc: %
+	$(call say,EMBED,$<) { printf 'R"embedded('; cat $<; echo ')embedded"'; } > $@
+
+# The standard library, Abseil and Catch2 are parsed once, which halves the build.
+$(BUILD)/pch/%.h: %.h
+	$(call say,COPY,$<) cp $< $@
+LIB_PCH := $(BUILD)/pch/lib/base/precompiled.h
+TEST_PCH := $(BUILD)/pch/tests/support/precompiled.h
+$(LIB_PCH).gch: $(LIB_PCH) $(FLAG_FILES)
+	$(call say,PCH,$<) $(COMPILE) -x c++-header $< -o $@
+$(TEST_PCH).gch: $(TEST_PCH) $(FLAG_FILES)
+	$(call say,PCH,$<) $(COMPILE) $(TEST_CXXFLAGS) -x c++-header $< -o $@
+
+$(BUILD)/obj/%.o: %.cc $(LIB_PCH).gch | $(EMBEDDED)
+	$(call say,CXX,$<) $(COMPILE) -include $(LIB_PCH) -c $< -o $@
+$(BUILD)/obj/tests/%.o: tests/%.cc $(TEST_PCH).gch
+	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -include $(TEST_PCH) -c $< -o $@
+$(BUILD)/obj/tests/support/main.o: tests/support/main.cc $(FLAG_FILES)
+	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -c $< -o $@
+
+define simd_rule
+$$(BUILD)/obj/%.$(1).o: %.cc $$(FLAG_FILES)
+	$$(call say,CXX,$$< [$(1)]) $$(COMPILE) -O2 $$(ISA_FLAGS_$(1)) -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
+
+$(LIBRARY): $(LIB_OBJECTS)
+	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
+
+.SECONDEXPANSION:
+$(BUILD)/bin/%: $$(call objects,$$(wildcard cmd/$$*/*.cc)) $(LIBRARY)
+	$(call say,LINK,$@) $(LINK) $^ $(LIBS) -o $@
+
+CATCH3_LIBS = $(if $(wildcard /usr/include/catch2/catch_all.hpp),-lCatch2)
+$(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(LIBRARY)
+	$(call say,LINK,$@) $(LINK) $^ $(CATCH3_LIBS) $(LIBS) -o $@
+
+-include $(shell find $(BUILD)/obj $(BUILD)/pch -name '*.d' 2>/dev/null)
