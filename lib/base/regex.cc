@@ -1,0 +1,104 @@
+#include "lib/base/regex.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+namespace trainyard {
+namespace {
+
+constexpr uint32_t kMaxGroups = 63;
+
+// What one thread needs in order to search.
+struct MatchState {
+  MatchState() { pcre2_jit_stack_assign(context, nullptr, stack); }
+  ~MatchState() {
+    pcre2_match_data_free(data);
+    pcre2_match_context_free(context);
+    pcre2_jit_stack_free(stack);
+  }
+  pcre2_match_data* data = pcre2_match_data_create(kMaxGroups + 1, nullptr);
+  pcre2_match_context* context = pcre2_match_context_create(nullptr);
+  pcre2_jit_stack* stack = pcre2_jit_stack_create(32 << 10, 64 << 20, nullptr);
+};
+
+MatchState& ThreadMatchState() {
+  thread_local MatchState state;
+  return state;
+}
+
+PCRE2_SPTR PcreBytes(std::string_view text) {
+  return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
+}
+
+std::string PcreMessage(int error) {
+  PCRE2_UCHAR message[256];
+  pcre2_get_error_message(error, message, sizeof message);
+  return reinterpret_cast<const char*>(message);
+}
+
+}  // namespace
+
+absl::StatusOr<Regex> Regex::Compile(std::string_view pattern) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code =
+      pcre2_compile(PcreBytes(pattern), pattern.size(),
+                    PCRE2_UTF | PCRE2_UCP | PCRE2_MATCH_INVALID_UTF, &error, &offset, nullptr);
+  if (code == nullptr) {
+    return InvalidError("pattern ", Quote(pattern), ": ", PcreMessage(error), " at character ",
+                        offset);
+  }
+  Regex regex;
+  regex.code_.reset(code, pcre2_code_free);
+  uint32_t groups = 0;
+  pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &groups);
+  if (groups > kMaxGroups) {
+    return LimitError("pattern ", Quote(pattern), " has over ", kMaxGroups, " groups");
+  }
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets.
+  return regex;
+}
+
+std::optional<Regex::Span> Regex::Find(std::string_view text, size_t start) const {
+  const MatchState& state = ThreadMatchState();
+  if (pcre2_match(static_cast<const pcre2_code*>(code_.get()), PcreBytes(text), text.size(), start,
+                  0, state.data, state.context) <= 0) {
+    return std::nullopt;
+  }
+  const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(state.data);
+  return Span{offsets[0], offsets[1]};
+}
+
+std::vector<std::string_view> Regex::Groups(std::string_view text) const {
+  if (!Find(text)) return {};
+  uint32_t count = 0;
+  pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_CAPTURECOUNT, &count);
+  const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(ThreadMatchState().data);
+  std::vector<std::string_view> groups(count + 1);
+  for (size_t i = 0; i <= count; ++i) {
+    if (offsets[2 * i] == PCRE2_UNSET) continue;
+    groups[i] = text.substr(offsets[2 * i], offsets[2 * i + 1] - offsets[2 * i]);
+  }
+  return groups;
+}
+
+absl::StatusOr<std::string> Regex::Replace(std::string_view text,
+                                           std::string_view replacement) const {
+  const MatchState& state = ThreadMatchState();
+  std::string out(2 * text.size() + 64, '\0');
+  while (true) {
+    PCRE2_SIZE size = out.size();
+    const int result = pcre2_substitute(
+        static_cast<const pcre2_code*>(code_.get()), PcreBytes(text), text.size(), 0,
+        PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_SUBSTITUTE_UNSET_EMPTY,
+        state.data, state.context, PcreBytes(replacement), replacement.size(),
+        reinterpret_cast<PCRE2_UCHAR*>(out.data()), &size);
+    if (result < 0 && (result != PCRE2_ERROR_NOMEMORY || size <= out.size())) {
+      return InvalidError("replacement ", Quote(replacement), ": ", PcreMessage(result));
+    }
+    out.resize(size);  // The result's size, or after NOMEMORY the size it needs.
+    if (result >= 0) return out;
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,23 @@
+#include "lib/base/status.h"
+
+#include <cerrno>
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+
+namespace trainyard {
+
+absl::Status ErrnoError(std::string_view place, int error_number) {
+  std::string cause = std::strerror(error_number);
+  cause[0] = absl::ascii_tolower(cause[0]);
+  const bool missing = error_number == ENOENT || error_number == ENOTDIR;
+  return {missing ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
+          Cat(place, ": ", cause)};
+}
+
+absl::Status At(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), Cat(place, ": ", status.message())};
+}
+
+}  // namespace trainyard

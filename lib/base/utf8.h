@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace trainyard {
+
+inline constexpr char32_t kReplacementChar = 0xFFFD;
+
+struct Utf8Char {
+  char32_t code;
+  unsigned size;  // Bytes it takes.
+  bool valid;
+};
+
+// The first character of non-empty `text`. A bad byte is one invalid kReplacementChar.
+Utf8Char DecodeMultibyteUtf8(std::string_view text);
+inline Utf8Char DecodeUtf8(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  return first < 0x80 ? Utf8Char{first, 1, true} : DecodeMultibyteUtf8(text);
+}
+
+void AppendUtf8(char32_t code, std::string& out);
+bool IsValidUtf8(std::string_view text);
+size_t CountUtf8Chars(std::string_view text);
+
+// Columns that printable `text` takes on a terminal.
+size_t DisplayWidth(std::string_view text);
+
+}  // namespace trainyard

@@ -1,0 +1,56 @@
+#include "lib/cli/context.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "lib/io/descriptor.h"
+
+namespace trainyard {
+
+Context::Context(std::string command_name, Arguments arguments, FileSystem& files, Output& out,
+                 Output::Sink errors)
+    : command_name_(std::move(command_name)),
+      arguments_(std::move(arguments)),
+      files_(files),
+      out_(out),
+      errors_(std::move(errors)) {}
+
+absl::StatusOr<std::unique_ptr<ByteSource>> Context::OpenInput(std::string_view operand) {
+  if (operand != "-") return files_.OpenStream(operand);
+  return StreamDescriptor("stdin", Descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
+                          [this] { out_.Flush().IgnoreError(); });  // The error stays in out_.
+}
+
+void Context::Report(const absl::Status& status) {
+  if (status.ok()) return;
+  if (!out_.status().ok()) {
+    // Callers pass a failed write up like any error. It is told once; a closed pipe, never.
+    if (absl::IsCancelled(out_.status()) || std::exchange(output_failure_reported_, true)) return;
+    failed_ = true;
+    return Print("", StdView(out_.status().message()));
+  }
+  (IsUsageError(status) ? misused_ : failed_) = true;
+  Print("", StdView(status.message()));
+}
+
+void Context::Warn(std::string_view message) { Print("warning: ", message); }
+void Context::Note(std::string_view message) { Print("note: ", message); }
+
+void Context::SayNo(std::string_view reason) {
+  said_no_ = true;
+  if (!reason.empty()) Print("", reason);
+}
+
+ExitStatus Context::exit_status() const {
+  return misused_ ? kExitUsage : failed_ ? kExitInputFailed : said_no_ ? kExitVerdictNo : kExitDone;
+}
+
+void Context::Print(std::string_view prefix, std::string_view message) {
+  errors_(Cat(command_name_, ": ", prefix, Printable(message), "\n")).IgnoreError();
+}
+
+bool StandardInputIsTerminal() { return isatty(STDIN_FILENO) != 0; }
+
+}  // namespace trainyard

@@ -1,0 +1,115 @@
+#include "lib/cli/grid.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/base/numbers.h"
+#include "lib/base/strings.h"
+#include "lib/base/utf8.h"
+#include "lib/json/write.h"
+
+namespace trainyard {
+namespace {
+
+std::string CsvText(std::string_view text) {
+  // A spreadsheet would run these as formulas.
+  const bool formula = text.find_first_of("=+-@\t\r") == 0;
+  std::string cell = Cat(formula ? "'" : "", text);
+  if (cell.find_first_of(",\"\r\n") == std::string::npos) return cell;
+  return Cat("\"", ReplaceAll(cell, "\"", "\"\""), "\"");
+}
+
+std::string CsvCell(const Json& value) {
+  if (value.is_null()) return "";
+  if (value.is_double() && !std::isfinite(value.as_double())) return HumanNumber(value.as_double());
+  if (value.is_string()) return CsvText(value.as_string());
+  return value.is_array() ? CsvText(ToJsonText(value)) : ToJsonText(value);
+}
+
+std::string TableText(std::string_view text) {
+  constexpr size_t kMaxChars = 160;
+  size_t end = 0;
+  for (size_t chars = 0; chars < kMaxChars && end < text.size(); ++chars) {
+    end += DecodeUtf8(text.substr(end)).size;
+  }
+  return Printable(text.substr(0, end)) + (end < text.size() ? "…" : "");
+}
+
+std::string TableCell(std::string_view column, const Json& value) {
+  if (value.is_null()) return "";
+  if (value.is_bool()) return value.as_bool() ? "yes" : "no";
+  if (value.is_string()) return TableText(value.as_string());
+  if (!value.is_int() && !value.is_double()) return TableText(ToJsonText(value));
+  if (column.ends_with("_bytes")) return HumanBytes(value.as_double());
+  if (column.ends_with("_seconds")) return HumanSeconds(value.as_double());
+  return value.is_int() ? HumanCount(value.as_int()) : HumanNumber(value.as_double());
+}
+
+std::string TableHeading(std::string_view column) {
+  for (const std::string_view unit : {"_bytes", "_seconds"}) {
+    if (column.ends_with(unit)) column.remove_suffix(unit.size());
+  }
+  return Printable(column);
+}
+
+}  // namespace
+
+void Grid::Add(const Json& row) { AddCells("", row, rows_.emplace_back()); }
+
+void Grid::AddCells(const std::string& prefix, const Json& object, Cells& cells) {
+  for (const auto& [key, value] : object.members()) {
+    const std::string name = prefix + key;
+    if (value.is_object()) {
+      AddCells(name + ".", value, cells);
+      continue;
+    }
+    const size_t at = std::ranges::find(columns_, name, &Column::name) - columns_.begin();
+    if (at == columns_.size()) columns_.push_back({name, DisplayWidth(TableHeading(name))});
+    cells.resize(std::max(cells.size(), at + 1));
+    if (style_ == Style::kCsv) {
+      cells[at] = CsvCell(value);
+      continue;
+    }
+    cells[at] = TableCell(name, value);
+    columns_[at].width = std::max(columns_[at].width, DisplayWidth(cells[at]));
+    columns_[at].numeric &= value.is_number() || value.is_null();
+  }
+}
+
+void Grid::AppendLine(const Cells& cells, std::string& out) const {
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const std::string_view cell = i < cells.size() ? cells[i] : std::string_view();
+    if (style_ == Style::kCsv) {
+      out.append(i > 0 ? "," : "").append(cell);
+      continue;
+    }
+    const std::string padding(columns_[i].width - DisplayWidth(cell), ' ');
+    out += columns_[i].numeric ? Cat(padding, cell, "  ") : Cat(cell, padding, "  ");
+  }
+  while (style_ == Style::kTable && out.ends_with(' ')) out.pop_back();
+  out += '\n';
+}
+
+void Grid::Render(std::string& out) {
+  if (rows_.empty()) return;
+  if (columns_in_header_ != columns_.size()) {
+    if (printed_any_) out += '\n';
+    Cells header;
+    for (const Column& column : columns_) {
+      header.push_back(style_ == Style::kCsv ? CsvText(column.name) : TableHeading(column.name));
+    }
+    AppendLine(header, out);
+    columns_in_header_ = columns_.size();
+    printed_any_ = true;
+  }
+  for (const Cells& row : rows_) AppendLine(row, out);
+  rows_.clear();
+}
+
+void Grid::Finish(std::string& out) {
+  Render(out);
+  columns_.clear();
+  columns_in_header_ = 0;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "lib/cli/options.h"
+
+namespace trainyard {
+
+// What --help prints: usage, verbs, options grouped by the verbs they apply to, and examples.
+std::string HelpText(const Command& command);
+
+}  // namespace trainyard

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "lib/base/stopwatch.h"
+
+namespace trainyard {
+
+// A bar on standard error with a count and the time left. It is drawn only on a terminal, only
+// once the work has lasted a moment, and wiped when destroyed. Any thread may advance it.
+class Progress {
+ public:
+  // `unit` is plural: "examples". With a `total` of 0, only the count is shown.
+  Progress(std::string label, std::string unit, int64_t total);
+  ~Progress();
+
+  void Advance(int64_t count = 1);
+
+  // The line as it is drawn after `seconds`.
+  std::string Line(double seconds) const;
+
+ private:
+  std::string label_, unit_;
+  int64_t total_, done_ = 0;
+  bool on_terminal_;
+  Stopwatch watch_;
+  double drawn_at_seconds_ = 0;
+  std::mutex mutex_;
+};
+
+}  // namespace trainyard

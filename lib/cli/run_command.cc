@@ -1,0 +1,95 @@
+#include "lib/cli/run_command.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <new>
+
+#include "lib/cli/destination.h"
+#include "lib/cli/help.h"
+#include "lib/cli/processors.h"
+
+namespace trainyard {
+namespace {
+
+struct CommonOptions {
+  std::string format, output_path;
+  std::optional<int64_t> threads;
+  bool json = false, help = false, version = false;
+};
+
+void AddCommonOptions(Command& command, CommonOptions& common) {
+  command.options.insert(
+      command.options.end(),
+      {{.name = "format",
+        .value_name = "NAME",
+        .help = Cat("output format (default ", command.formats[0], "; ", command.formats[1],
+                    " on a terminal)"),
+        .target = &common.format,
+        .choices = command.formats},
+       {"json", "", "short for --format json", &common.json},
+       {"output", "FILE", "write FILE on success, and FILE.failed otherwise", &common.output_path,
+        'o'},
+       {.name = "threads",
+        .value_name = "N",
+        .help = "threads to use (default: OMP_NUM_THREADS, else the CPUs allowed)",
+        .target = &common.threads,
+        .min = 1,
+        .max = 1024},
+       {"help", "", "show this help", &common.help, 'h'},
+       {"version", "", "show the version", &common.version}});
+}
+
+absl::Status WriteDiagnostic(std::string_view line) {
+  // On a terminal, first wipe any progress bar off the line.
+  return WriteAll(STDERR_FILENO, "stderr", Cat(isatty(STDERR_FILENO) ? "\r\033[K" : "", line));
+}
+
+int FailEarly(const Command& command, const absl::Status& status) {
+  WriteDiagnostic(Cat(command.name, ": ", Printable(StdView(status.message())), "\n"))
+      .IgnoreError();
+  return IsUsageError(status) ? kExitUsage : kExitInputFailed;
+}
+
+absl::Status RunBody(const std::function<absl::Status(Context&)>& body, Context& context) {
+  try {
+    return body(context);
+  } catch (const std::bad_alloc&) {
+    return LimitError("out of memory");
+  }
+}
+
+}  // namespace
+
+int RunCommand(Command command, int argc, char** argv, FileSystem& files,
+               const std::function<absl::Status(Context&)>& body) {
+  std::signal(SIGPIPE, SIG_IGN);  // Both arrive as failed writes instead.
+  std::signal(SIGXFSZ, SIG_IGN);
+  CommonOptions common;
+  AddCommonOptions(command, common);
+  absl::StatusOr<Arguments> arguments =
+      ParseArguments(command, std::vector<std::string>(argv + 1, argv + argc));
+  if (!arguments.ok()) return FailEarly(command, arguments.status());
+  if (common.help || common.version) {
+    const std::string text =
+        common.help ? HelpText(command) : Cat(command.name, " (Trainyard) " TRAINYARD_VERSION "\n");
+    const absl::Status status = WriteAll(STDOUT_FILENO, "stdout", text);
+    return status.ok() || absl::IsCancelled(status) ? kExitDone : FailEarly(command, status);
+  }
+  if (const absl::Status status = ConfigureProcessors(common.threads); !status.ok()) {
+    return FailEarly(command, status);
+  }
+  absl::StatusOr<Destination> destination = Destination::Open(common.output_path);
+  if (!destination.ok()) return FailEarly(command, destination.status());
+
+  if (common.json) common.format = "json";
+  if (common.format.empty()) common.format = command.formats[destination->is_terminal() ? 1 : 0];
+  Output out(common.format, [&](std::string_view bytes) { return destination->Write(bytes); });
+  Context context(command.name, *std::move(arguments), files, out, WriteDiagnostic);
+  context.Report(RunBody(body, context));
+  context.Report(out.Flush());
+  context.Report(destination->Finish(context.exit_status() == kExitDone));
+  return context.exit_status();
+}
+
+}  // namespace trainyard

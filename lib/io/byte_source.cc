@@ -1,0 +1,48 @@
+#include "lib/io/byte_source.h"
+
+#include <algorithm>
+
+#include "lib/base/numbers.h"
+
+namespace trainyard {
+
+absl::StatusOr<size_t> ByteSource::Read(std::span<char> buffer) {
+  if (peeked_.empty()) return ReadSome(buffer);
+  const size_t size = peeked_.copy(buffer.data(), buffer.size());
+  peeked_.erase(0, size);
+  return size;
+}
+
+absl::StatusOr<std::string_view> ByteSource::Peek(size_t size) {
+  while (peeked_.size() < size) {
+    std::string more(size - peeked_.size(), '\0');
+    ASSIGN_OR_RETURN(const size_t got, ReadSome(more));
+    if (got == 0) break;
+    peeked_.append(more, 0, got);
+  }
+  return std::string_view(peeked_).substr(0, size);
+}
+
+absl::StatusOr<std::string> ByteSource::ReadAll(size_t limit_bytes) {
+  std::string bytes;
+  for (size_t size = 0;;) {
+    if (size == bytes.size()) bytes.resize(size + std::clamp<size_t>(size, 4 << 10, 4 << 20));
+    ASSIGN_OR_RETURN(const size_t got, Read(std::span(bytes).subspan(size)));
+    size += got;
+    if (size > limit_bytes) {
+      return LimitError(name_, ": is over the limit of ", HumanBytes(limit_bytes));
+    }
+    if (got == 0) {
+      bytes.resize(size);
+      return bytes;
+    }
+  }
+}
+
+absl::StatusOr<size_t> MemorySource::ReadSome(std::span<char> buffer) {
+  const size_t size = bytes_.copy(buffer.data(), std::min(buffer.size(), read_size_), offset_);
+  offset_ += size;
+  return size;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,155 @@
+#include "lib/io/compression.h"
+
+#include <libdeflate.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+namespace trainyard {
+namespace {
+
+std::string_view CodecName(Codec codec) {
+  constexpr std::string_view kNames[] = {"deflate", "zlib", "gzip", "zstd"};
+  return kNames[static_cast<int>(codec)];
+}
+
+// Feeds packed bytes to a library's streaming decoder.
+class UnpackingStream : public ByteSource {
+ public:
+  UnpackingStream(Codec codec, std::unique_ptr<ByteSource> source)
+      : ByteSource(source->name()), codec_(codec), source_(std::move(source)) {}
+
+ protected:
+  struct Step {
+    size_t consumed, produced;
+    bool frame_ended;
+    const char* fault = nullptr;
+  };
+
+ private:
+  virtual Step Advance(std::string_view in, std::span<char> out) = 0;
+
+  absl::StatusOr<size_t> ReadSome(std::span<char> buffer) override {
+    while (!buffer.empty()) {
+      if (in_frame_ || !pending_.empty()) {
+        const Step step = Advance(pending_, buffer);
+        if (step.fault != nullptr) {
+          return DamagedError(name(), ": ", CodecName(codec_), " data is damaged near byte ",
+                              offset_ + step.consumed, ": ", step.fault);
+        }
+        pending_.remove_prefix(step.consumed);
+        offset_ += step.consumed;
+        in_frame_ = !step.frame_ended;
+        if (step.produced > 0) return step.produced;
+        if (!pending_.empty()) continue;
+      }
+      ASSIGN_OR_RETURN(const size_t size, source_->Read(packed_));
+      if (size == 0 && in_frame_) {
+        return DamagedError(name(), ": ", CodecName(codec_), " data stops at byte ", offset_,
+                            " before its end; was the file cut short?");
+      }
+      if (size == 0) break;
+      pending_ = std::string_view(packed_).substr(0, size);
+    }
+    return 0;
+  }
+
+  Codec codec_;
+  std::unique_ptr<ByteSource> source_;
+  std::string packed_ = std::string(128 << 10, '\0');
+  std::string_view pending_;
+  uint64_t offset_ = 0;
+  bool in_frame_ = false;
+};
+
+class InflateStream : public UnpackingStream {
+ public:
+  InflateStream(Codec codec, std::unique_ptr<ByteSource> source)
+      : UnpackingStream(codec, std::move(source)) {
+    inflateInit2(&stream_, codec == Codec::kDeflate ? -MAX_WBITS
+                           : codec == Codec::kGzip  ? MAX_WBITS + 16
+                                                    : MAX_WBITS);
+  }
+  ~InflateStream() override { inflateEnd(&stream_); }
+
+ private:
+  Step Advance(std::string_view in, std::span<char> out) override {
+    const size_t room = std::min<size_t>(out.size(), 1 << 30);
+    stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(in.data()));
+    stream_.avail_in = in.size();
+    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.avail_out = room;
+    const int result = inflate(&stream_, Z_NO_FLUSH);
+    Step step = {in.size() - stream_.avail_in, room - stream_.avail_out, result == Z_STREAM_END};
+    if (result == Z_STREAM_END) {
+      inflateReset(&stream_);
+    } else if (result != Z_OK && result != Z_BUF_ERROR) {
+      step.fault = stream_.msg != nullptr ? stream_.msg : zError(result);
+    }
+    return step;
+  }
+
+  z_stream stream_{};
+};
+
+class ZstdStream : public UnpackingStream {
+ public:
+  explicit ZstdStream(std::unique_ptr<ByteSource> source)
+      : UnpackingStream(Codec::kZstd, std::move(source)) {
+    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);  // Corpora use `zstd --long=31`.
+  }
+  ~ZstdStream() override { ZSTD_freeDCtx(context_); }
+
+ private:
+  Step Advance(std::string_view in, std::span<char> out) override {
+    ZSTD_inBuffer input = {in.data(), in.size(), 0};
+    ZSTD_outBuffer output = {out.data(), out.size(), 0};
+    const size_t result = ZSTD_decompressStream(context_, &output, &input);
+    return {input.pos, output.pos, result == 0,
+            ZSTD_isError(result) ? ZSTD_getErrorName(result) : nullptr};
+  }
+
+  ZSTD_DCtx* context_ = ZSTD_createDCtx();
+};
+
+bool UnpackBlock(Codec codec, std::string_view packed, std::span<char> out) {
+  if (codec == Codec::kZstd) {
+    thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
+    return ZSTD_decompressDCtx(context.get(), out.data(), out.size(), packed.data(),
+                               packed.size()) == out.size();
+  }
+  thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)>
+      inflater(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  const auto unpack = codec == Codec::kDeflate ? libdeflate_deflate_decompress
+                      : codec == Codec::kZlib  ? libdeflate_zlib_decompress
+                                               : libdeflate_gzip_decompress;
+  return unpack(inflater.get(), packed.data(), packed.size(), out.data(), out.size(), nullptr) ==
+         LIBDEFLATE_SUCCESS;
+}
+
+}  // namespace
+
+absl::Status Decompress(Codec codec, std::string_view packed, std::span<char> out) {
+  if (UnpackBlock(codec, packed, out)) return absl::OkStatus();
+  return DamagedError(CodecName(codec), " data is damaged, or does not unpack to ", out.size(),
+                      " bytes");
+}
+
+std::unique_ptr<ByteSource> DecompressStream(Codec codec, std::unique_ptr<ByteSource> source) {
+  if (codec == Codec::kZstd) return std::make_unique<ZstdStream>(std::move(source));
+  return std::make_unique<InflateStream>(codec, std::move(source));
+}
+
+absl::StatusOr<std::unique_ptr<ByteSource>> DecompressIfPacked(std::unique_ptr<ByteSource> source) {
+  ASSIGN_OR_RETURN(const std::string_view head, source->Peek(4));
+  if (head.starts_with("\x1F\x8B\x08")) return DecompressStream(Codec::kGzip, std::move(source));
+  const bool skippable_frame = head.ends_with("\x2A\x4D\x18") && (head[0] & 0xF0) == 0x50;
+  if (head == "\x28\xB5\x2F\xFD" || skippable_frame) {
+    return DecompressStream(Codec::kZstd, std::move(source));
+  }
+  return source;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/io/file_system.h"
+
+namespace trainyard {
+
+// This machine's files. Symbolic links are followed.
+//
+// Files are read with pread and never mapped, so one that shrinks gives an error, not a bus error.
+class LocalFileSystem : public FileSystem {
+ public:
+  absl::StatusOr<FileInfo> Stat(std::string_view path) override;
+  absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) override;
+  absl::Status PutAtomic(std::string_view path, std::string_view bytes) override;
+  absl::StatusOr<std::unique_ptr<ByteSource>> OpenStream(std::string_view path) override;
+  std::string Canonical(std::string_view path) override;
+
+ private:
+  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) override;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,38 @@
+#include "lib/io/staged_file.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "lib/base/hash.h"
+#include "lib/io/path.h"
+
+namespace trainyard {
+
+absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string& path) {
+  // Random, because containers that share a volume often share a process id too.
+  uint64_t suffix = 0;
+  if (getentropy(&suffix, sizeof suffix) != 0) return ErrnoError(path, errno);
+  std::string staging_path = JoinPath(DirName(path), Cat(".trainyard-", HexHash(suffix), ".tmp"));
+  Descriptor descriptor(open(staging_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!descriptor.is_open()) return ErrnoError(path, errno);
+  return std::unique_ptr<StagedFile>(
+      new StagedFile(std::move(staging_path), std::move(descriptor)));
+}
+
+StagedFile::~StagedFile() {
+  if (!published_) unlink(staging_path_.c_str());
+}
+
+absl::Status StagedFile::Publish(const std::string& path) {
+  if (fdatasync(descriptor()) != 0 && errno != EINVAL) return ErrnoError(path, errno);
+  RETURN_IF_ERROR(descriptor_.Close(path));
+  if (std::rename(staging_path_.c_str(), path.c_str()) != 0) return ErrnoError(path, errno);
+  published_ = true;
+  return absl::OkStatus();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,28 @@
+#include "lib/kernels/parallel.h"
+
+#include <omp.h>
+
+namespace trainyard {
+namespace {
+
+int& ChosenThreadCount() {
+  static int threads = omp_get_max_threads();
+  return threads;
+}
+
+}  // namespace
+
+int ThreadCount() { return ChosenThreadCount(); }
+void SetThreadCount(int threads) { ChosenThreadCount() = threads; }
+int AvailableThreads() { return omp_in_parallel() ? 1 : ThreadCount(); }
+
+void internal::RunParallel(size_t count, void (*call)(const void*, size_t, int), const void* body) {
+  if (count <= 1 || AvailableThreads() == 1) {
+    for (size_t index = 0; index < count; ++index) call(body, index, 0);
+    return;
+  }
+#pragma omp parallel for schedule(dynamic) num_threads(ThreadCount())
+  for (size_t index = 0; index < count; ++index) call(body, index, omp_get_thread_num());
+}
+
+}  // namespace trainyard

@@ -1,0 +1,30 @@
+#pragma once
+
+// The one OpenMP loop wrapper.
+
+#include <cstddef>
+
+namespace trainyard {
+
+int ThreadCount();
+void SetThreadCount(int threads);
+
+// Threads that a ParallelFor started here would use: one inside another ParallelFor.
+int AvailableThreads();
+
+namespace internal {
+void RunParallel(size_t count, void (*call)(const void*, size_t, int), const void* body);
+}
+
+// Calls body(index, thread) for each index below `count`. Indices are handed out in rising order
+// to whichever thread is free; `thread` is below AvailableThreads(), for per-thread scratch space.
+// A single index, or a loop inside another, runs on the calling thread.
+template <typename Body>
+void ParallelFor(size_t count, const Body& body) {
+  const auto call = [](const void* erased, size_t index, int thread) {
+    (*static_cast<const Body*>(erased))(index, thread);
+  };
+  internal::RunParallel(count, call, &body);
+}
+
+}  // namespace trainyard
