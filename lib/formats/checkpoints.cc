@@ -1,0 +1,128 @@
+#include "lib/formats/checkpoints.h"
+
+#include <algorithm>
+
+#include "lib/base/numbers.h"
+#include "lib/base/regex.h"
+#include "lib/formats/tensor_store.h"
+#include "lib/io/path.h"
+#include "lib/io/text.h"
+#include "lib/json/parse.h"
+
+namespace trainyard {
+namespace {
+
+constexpr size_t kMaxRunGinBytes = 4 << 20;
+
+struct CheckpointName {
+  int64_t step;
+  bool from_transformers, bare, temporary;
+};
+
+std::optional<CheckpointName> ParseCheckpointName(std::string_view name) {
+  static const Regex pattern = *Regex::Compile(
+      R"(^(tmp-)?(checkpoint[-_])?([0-9]+)(\.tmp(?:-[0-9]+)?|\.orbax-checkpoint-tmp.*)?$)");
+  const std::vector<std::string_view> parts = pattern.Groups(name);
+  const std::optional<int64_t> step = parts.empty() ? std::nullopt : ParseInt(parts[3]);
+  if (!step) return std::nullopt;
+  const bool temporary = !parts[1].empty() || (parts.size() > 4 && !parts[4].empty());
+  return CheckpointName{*step, parts[2].ends_with('-'), parts[2].empty(), temporary};
+}
+
+absl::Status CheckTransformersFolder(FileSystem& files, const std::string& folder) {
+  const std::string adapter_config = JoinPath(folder, "adapter_config.json");
+  const std::string config =
+      files.IsFile(adapter_config) ? adapter_config : JoinPath(folder, "config.json");
+  RETURN_IF_ERROR(TensorStore::Open(files, folder).status());
+  return ReadJsonFile(files, config).status();
+}
+
+absl::Status CheckJaxFolder(FileSystem& files, const std::string& folder) {
+  if (!FindWeights(files, folder)) {
+    return MissingError(folder, ": has neither a checkpoint file nor a _METADATA file yet");
+  }
+  const std::string metadata_path = JoinPath(folder, "_CHECKPOINT_METADATA");
+  if (!files.IsFile(metadata_path) || files.IsFile(JoinPath(folder, "commit_success.txt"))) {
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Json metadata, ReadJsonFile(files, metadata_path));
+  if (metadata["commit_timestamp_nsecs"].is_null()) {
+    return MissingError(folder, ": Orbax has not committed it");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFinished(FileSystem& files, const std::string& path, const FileInfo& entry,
+                           const CheckpointName& name) {
+  if (name.temporary) return MissingError(path, ": still has its temporary name");
+  if (!entry.is_folder) return TensorStore::Open(files, path).status();
+  return name.from_transformers ? CheckTransformersFolder(files, path)
+                                : CheckJaxFolder(files, path);
+}
+
+// `at_least` keeps the final state of an earlier run, since resumed, from counting.
+bool TrainerStateIsFinal(FileSystem& files, std::string_view folder, int64_t at_least) {
+  const absl::StatusOr<Json> state = ReadJsonFile(files, JoinPath(folder, "trainer_state.json"));
+  if (!state.ok()) return false;
+  const Json &step = (*state)["global_step"], &last = (*state)["max_steps"];
+  if (!step.is_int() || step.as_int() < at_least) return false;
+  const Json::Array& history = (*state)["log_history"].items();
+  const bool has_summary = !history.empty() && history.back().Find("train_runtime") != nullptr;
+  return has_summary || (last.is_int() && last.as_int() > 0 && step.as_int() >= last.as_int());
+}
+
+std::optional<int64_t> GinTrainSteps(FileSystem& files, std::string_view run) {
+  static const Regex pattern = *Regex::Compile(R"((?m)^TRAIN_STEPS *= *([0-9_]+)\s*$)");
+  const absl::StatusOr<std::string> gin =
+      ReadText(files, JoinPath(run, "config.gin"), kMaxRunGinBytes);
+  if (!gin.ok()) return std::nullopt;
+  const std::vector<std::string_view> parts = pattern.Groups(*gin);
+  return parts.empty() ? std::nullopt : ParseInt(ReplaceAll(parts[1], "_", ""));
+}
+
+}  // namespace
+
+absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run) {
+  ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(run));
+  RunCheckpoints found;
+  for (const FileInfo& entry : entries) {
+    const std::optional<CheckpointName> name = ParseCheckpointName(entry.name);
+    if (!name) continue;
+    const std::string path = JoinPath(run, entry.name);
+    if (name->bare && !(entry.is_folder && FindWeights(files, path))) continue;
+    if (absl::Status why = CheckFinished(files, path, entry, *name); why.ok()) {
+      found.finished.push_back({path, name->step});
+    } else {
+      found.passed_over.push_back({path, name->step, std::move(why)});
+    }
+  }
+  std::ranges::stable_sort(found.finished, {}, &Checkpoint::step);
+  std::ranges::stable_sort(found.passed_over, {}, &UnfinishedCheckpoint::step);
+  return found;
+}
+
+bool IsCheckpoint(FileSystem& files, std::string_view path) {
+  return files.IsFile(path) || FindWeights(files, path).has_value();
+}
+
+std::optional<int64_t> StepInName(std::string_view path) {
+  if (const auto name = ParseCheckpointName(BaseName(path))) return name->step;
+  const auto parent = ParseCheckpointName(BaseName(DirName(path)));
+  if (parent && !parent->bare) return parent->step;
+  return std::nullopt;
+}
+
+bool RunHasEnded(FileSystem& files, std::string_view run) {
+  if (files.IsFile(JoinPath(run, "training_job_end.ts"))) return true;
+  const absl::StatusOr<RunCheckpoints> found = ListCheckpoints(files, run);
+  if (!found.ok()) return false;
+  int64_t newest_step = found->passed_over.empty() ? 0 : found->passed_over.back().step;
+  if (found->finished.empty()) return TrainerStateIsFinal(files, run, newest_step);
+  const Checkpoint& last = found->finished.back();
+  newest_step = std::max(newest_step, last.step);
+  return TrainerStateIsFinal(files, run, newest_step) ||
+         TrainerStateIsFinal(files, last.path, newest_step) ||
+         last.step >= GinTrainSteps(files, run).value_or(INT64_MAX);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,47 @@
+#pragma once
+
+// Finding the checkpoints of a training run, which may still be writing them.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/io/file_system.h"
+
+namespace trainyard {
+
+struct Checkpoint {
+  std::string path;
+  int64_t step = 0;  // The number in its name.
+};
+
+struct UnfinishedCheckpoint {
+  std::string path;
+  int64_t step = 0;
+  absl::Status why;  // Starts with the path of what is missing or cut.
+};
+
+struct RunCheckpoints {
+  std::vector<Checkpoint> finished;  // By step.
+  std::vector<UnfinishedCheckpoint> passed_over;
+};
+
+// The children of `run` named checkpoint-N (transformers, PEFT), checkpoint_N (T5X, Orbax) or, for
+// Orbax, just N. A checkpoint-N is finished once its config and weight files are whole; the others
+// once they have their final name and their commit marks. Finding none is no error.
+absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run);
+
+// Whether `path` is a file, or a folder that directly holds weights. A run's folder can be both a
+// checkpoint and a run, since transformers saves the final model there.
+bool IsCheckpoint(FileSystem& files, std::string_view path);
+
+// The step in the name of a checkpoint, or in that of the folder around a checkpoint's file.
+std::optional<int64_t> StepInName(std::string_view path);
+
+// Whether the run shows that no checkpoint will follow: by a trainer_state.json at its last step,
+// by T5X's TRAIN_STEPS, or by smdebug's end marker. Ask before listing, so as to miss nothing.
+bool RunHasEnded(FileSystem& files, std::string_view run);
+
+}  // namespace trainyard
