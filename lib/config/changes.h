@@ -1,0 +1,28 @@
+#pragma once
+
+// --set: changing one setting of a job by a key that may be cut short.
+
+#include <string>
+#include <string_view>
+
+#include "lib/job/job.h"
+
+namespace trainyard {
+
+struct Change {
+  std::string key;
+  std::string text;  // The value as it was typed.
+};
+
+// From KEY=VALUE. The error is a UsageError.
+absl::StatusOr<Change> ParseChange(std::string_view text);
+
+// The one full path that `key` stands for: itself if it starts with a section, otherwise the
+// setting that ends with it, and failing that the key of `source.config` that does.
+absl::StatusOr<std::string> ResolveKey(const Json& record, std::string_view key);
+
+// What `text` means at `path`: JSON if it is that, else text. Where the record wants text it stays
+// as typed, and where it wants a list, commas separate the items.
+Json ValueAt(std::string_view path, std::string_view text);
+
+}  // namespace trainyard

@@ -1,0 +1,59 @@
+#pragma once
+
+// The job record, described in trainyard-job(5).
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lib/job/fields.h"
+#include "lib/json/json.h"
+
+namespace trainyard {
+
+inline constexpr int kJobVersion = 1;
+
+// A record and where it came from. After CompleteJob, each known key that is present has its
+// field's type, so `if (x.is_int()) x.as_int()` is all that a reader needs.
+struct Job {
+  Json record;
+  std::string file;  // Or "stdin", or a variable's name.
+  int line = 0;
+
+  const Json& operator[](std::string_view key) const { return record[key]; }
+  std::string place() const;  // "file:line"
+  // "file:line: train.lora_r", with the line of that setting if it has one.
+  std::string PlaceOf(std::string_view section, std::string_view key) const;
+};
+
+struct Section {
+  std::string_view name;
+  FieldTable fields;
+};
+// model, train, data, cluster, eval and debug: the sections that hold settings.
+std::span<const Section> SettingSections();
+FieldTable TopLevelFields();
+FieldTable VolumeFields();
+
+// Checks every section, fills in `kind`, `version`, `id` and, if there is none, `name`, and drops
+// each result whose settings have changed. A complete job is left as it is.
+absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warnings);
+
+// Sets `key` ("estimate" or "bench") to `result`, with the hash of the settings that it rests on.
+void AttachResult(Job& job, std::string_view key, Json result);
+
+// A setting of a complete job, or `fallback` if it is absent.
+inline bool BoolOr(const Json& value, bool fallback) {
+  return value.is_bool() ? value.as_bool() : fallback;
+}
+inline int64_t IntOr(const Json& value, int64_t fallback) {
+  return value.is_int() ? value.as_int() : fallback;
+}
+inline double NumberOr(const Json& value, double fallback) {
+  return value.is_number() ? value.as_double() : fallback;
+}
+inline std::string_view TextOr(const Json& value, std::string_view fallback = {}) {
+  return value.is_string() ? std::string_view(value.as_string()) : fallback;
+}
+
+}  // namespace trainyard
