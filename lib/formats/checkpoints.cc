@@ -4,7 +4,6 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/regex.h"
-#include "lib/formats/tensor_store.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/json/parse.h"
@@ -110,6 +109,16 @@ std::optional<int64_t> StepInName(std::string_view path) {
   const auto parent = ParseCheckpointName(BaseName(DirName(path)));
   if (parent && !parent->bare) return parent->step;
   return std::nullopt;
+}
+
+std::optional<int64_t> StoredStep(const TensorStore& store) {
+  const Tensor* tensor = store.Find("state.step");
+  double step = 0;
+  if (tensor == nullptr || tensor->count() != 1 || !tensor->ReadDoubles(0, {&step, 1}).ok() ||
+      !(step >= 0 && step < 0x1p53)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(step);
 }
 
 bool RunHasEnded(FileSystem& files, std::string_view run) {

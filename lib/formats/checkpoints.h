@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/io/file_system.h"
+#include "lib/formats/tensor_store.h"
 
 namespace trainyard {
 
@@ -39,6 +39,9 @@ bool IsCheckpoint(FileSystem& files, std::string_view path);
 
 // The step in the name of a checkpoint, or in that of the folder around a checkpoint's file.
 std::optional<int64_t> StepInName(std::string_view path);
+
+// The step that a T5X or Orbax checkpoint stores as state.step, which outranks that in its name.
+std::optional<int64_t> StoredStep(const TensorStore& store);
 
 // Whether the run shows that no checkpoint will follow: by a trainer_state.json at its last step,
 // by T5X's TRAIN_STEPS, or by smdebug's end marker. Ask before listing, so as to miss nothing.

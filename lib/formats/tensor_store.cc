@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/formats/flax_msgpack.h"
+#include "lib/formats/jax_checkpoint.h"
 #include "lib/formats/safetensors.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
@@ -19,8 +21,25 @@ struct Container {
   absl::StatusOr<StoreContents> (*read)(FileSystem& files, const std::shared_ptr<const File>& file);
 };
 
+bool LooksLikeTensorFlowCheckpoint(std::string_view head) {
+  return head.starts_with("model_checkpoint_path");
+}
+
+absl::Status TensorFlowCheckpointError(std::string_view path) {
+  return UnsupportedError(path,
+                          ": is a TensorFlow (Mesh TensorFlow) checkpoint, which is not read; "
+                          "convert it with T5X's convert_tf_checkpoint script, or use the model's "
+                          "safetensors release");
+}
+
 constexpr Container kContainers[] = {
     {"safetensors", LooksLikeSafetensors, ReadSafetensors},
+    {"t5x", LooksLikeFlaxMsgpack, ReadFlaxCheckpoint},
+    {"orbax", LooksLikeOrbaxMetadata, ReadOrbaxCheckpoint},
+    {"tensorflow", LooksLikeTensorFlowCheckpoint,
+     [](FileSystem&, const SharedFile& file) -> absl::StatusOr<StoreContents> {
+       return TensorFlowCheckpointError(file->path());
+     }},
 };
 
 // In order of preference.
@@ -134,6 +153,9 @@ std::optional<std::string> FindWeights(FileSystem& files, std::string_view folde
 
 absl::StatusOr<TensorStore> TensorStore::Open(FileSystem& files, std::string_view path) {
   std::string start(path);
+  if (path.ends_with(".index") || files.IsFile(start + ".index")) {
+    return TensorFlowCheckpointError(path);
+  }
   if (files.IsFolder(path)) {
     const std::optional<std::string> weights = FindWeights(files, path);
     if (!weights) return NoWeightsError(files, path);

@@ -25,7 +25,8 @@ class TensorStore {
   static absl::StatusOr<TensorStore> Open(FileSystem& files, std::string_view path);
 
   const std::string& path() const { return path_; }  // As it was given.
-  // "safetensors", "pytorch", "numpy", "t5x" or "orbax".
+  // "safetensors", "pytorch", "numpy", "t5x" (any Flax msgpack tree, the old Orbax form too) or
+  // "orbax". The names of a T5X model start with "target." and "state." in both of the last two.
   std::string_view format() const { return format_; }
 
   // Sorted by name. Nested keys are joined by dots.
