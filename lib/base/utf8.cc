@@ -33,6 +33,51 @@ size_t CountUtf8Chars(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
+std::string RepairUtf8(std::string_view bytes, std::string_view replacement) {
+  // Whether `start` is the beginning of some character.
+  const auto can_continue = [](std::string_view start) {
+    return DecodeUtf8(std::string(start).append("\x80\x80")).size > start.size();
+  };
+  std::string text;
+  while (!bytes.empty()) {
+    const Utf8Char next = DecodeUtf8(bytes);
+    size_t size = next.size;
+    while (!next.valid && size < bytes.size() && can_continue(bytes.substr(0, size + 1))) ++size;
+    text += next.valid ? bytes.substr(0, size) : replacement;
+    bytes.remove_prefix(size);
+  }
+  return text;
+}
+
+std::string LowerUtf8(std::string_view text) {
+  const auto is_letter = [](char32_t code) {
+    const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+    return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
+  };
+  std::string lower;
+  for (char32_t previous = 0; !text.empty();) {
+    const Utf8Char next = DecodeUtf8(text);
+    text.remove_prefix(next.size);
+    if (next.code == U'İ') {
+      lower += "i\u0307";
+    } else if (next.code == U'Σ' && is_letter(previous) &&
+               (text.empty() || !is_letter(DecodeUtf8(text).code))) {
+      lower += "ς";
+    } else {
+      AppendUtf8(utf8proc_tolower(static_cast<utf8proc_int32_t>(next.code)), lower);
+    }
+    previous = next.code;
+  }
+  return lower;
+}
+
+bool IsPythonSpace(char32_t code) {
+  if (code < 0xA0)
+    return (code >= 9 && code <= 13) || (code >= 0x1C && code <= ' ') || code == 0x85;
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+  return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+}
+
 size_t DisplayWidth(std::string_view text) {
   size_t width = 0;
   while (!text.empty()) {

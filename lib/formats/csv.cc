@@ -1,0 +1,236 @@
+#include "lib/formats/csv.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+
+#include "lib/base/numbers.h"
+#include "lib/base/utf8.h"
+#include "lib/io/line_reader.h"
+
+namespace trainyard {
+namespace {
+
+using CsvCells = std::vector<std::string>;
+
+constexpr size_t kMaxLinesPerRow = 100'000;
+constexpr size_t kMaxLinesPerTabRow = 200;  // A stray quote must not make us read far ahead.
+constexpr size_t kRowsSampled = 30;
+
+struct CsvRow {
+  CsvCells cells;
+  size_t lines = 1;
+  bool well_quoted = true;
+  bool has_needless_quotes = false;
+};
+
+size_t CountFilled(const CsvCells& cells) {
+  return std::ranges::count_if(cells, [](const std::string& cell) { return !Trim(cell).empty(); });
+}
+
+class CsvRecords : public RecordSource {
+ public:
+  explicit CsvRecords(std::unique_ptr<ByteSource> text) : text_(std::move(text)), lines_(*text_) {}
+
+  absl::Status ReadHeader() {
+    const std::string* first = LineAhead(0);
+    if (first != nullptr && first->size() == 5 && first->starts_with("sep=")) {
+      separator_ = first->back();
+      Consume(1);
+    } else {
+      ChooseSeparator();
+    }
+    const size_t width = SampleShape().width;
+    const bool has_title = SampleShape().most_filled > 1;
+    while (LineAhead(0) != nullptr && names_.empty()) {
+      CsvRow row = ParseRow(0);
+      Consume(row.lines);
+      const size_t filled = CountFilled(row.cells);
+      const bool is_title =
+          has_title && (row.cells.size() < width || (filled == 1 && !IsIndexHeader(row)));
+      if (filled == 0 || is_title) continue;
+      quotes_freely_ = separator_ != '\t' || row.has_needless_quotes;
+      for (const std::string& cell : row.cells) names_.emplace_back(Trim(cell));
+    }
+    RETURN_IF_ERROR(read_status_);
+    std::set<std::string_view> seen;
+    for (const std::string& name : names_) {
+      if (!name.empty() && !seen.insert(name).second) {
+        return InvalidError(place(), ": the header has two columns named ", Quote(name));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Json>> Next() override {
+    while (LineAhead(0) != nullptr) {
+      CsvRow row = ParseRow(0);
+      if (!quotes_freely_ && PrefersLiteralQuotes(row)) row = LiteralRow(0);
+      Consume(row.well_quoted ? row.lines : 1);
+      if (!row.well_quoted) return InvalidError(place(), ": a quoted cell is not closed properly");
+      if (CountFilled(row.cells) > 0) return ToRecord(std::move(row.cells));
+    }
+    RETURN_IF_ERROR(std::exchange(read_status_, absl::OkStatus()));
+    return std::optional<Json>();
+  }
+
+  std::string place() const override { return Cat(text_->name(), ":", row_line_); }
+
+ private:
+  struct Shape {
+    size_t width = 0, rows = 0;  // The commonest number of cells, and how many rows have it.
+    size_t most_filled = 0;
+  };
+
+  // Null at the end, or at a fault that read_status_ then holds.
+  const std::string* LineAhead(size_t distance) {
+    while (ahead_.size() <= distance && !ended_) {
+      const absl::StatusOr<std::optional<std::string_view>> line = lines_.Next();
+      read_status_ = line.status();
+      ended_ = !line.ok() || !*line;
+      if (!ended_) ahead_.emplace_back(**line);
+    }
+    return distance < ahead_.size() ? &ahead_[distance] : nullptr;
+  }
+
+  void Consume(size_t count) {
+    row_line_ = lines_consumed_ + 1;
+    lines_consumed_ += count;
+    ahead_.erase(ahead_.begin(), ahead_.begin() + count);
+  }
+
+  CsvRow LiteralRow(size_t distance) {
+    const std::vector<std::string_view> cells = Split(*LineAhead(distance), separator_);
+    return {.cells = {cells.begin(), cells.end()}};
+  }
+
+  // Reads the rest of a cell whose opening quote is gone, going on to further lines as needed.
+  bool ReadQuotedCell(size_t distance, std::string_view& rest, CsvRow& row) {
+    std::string& cell = row.cells.back();
+    const size_t max_lines = separator_ == '\t' ? kMaxLinesPerTabRow : kMaxLinesPerRow;
+    while (true) {
+      const size_t quote = rest.find('"');
+      cell += rest.substr(0, quote);
+      if (quote == std::string_view::npos) {
+        const std::string* next = LineAhead(distance + row.lines);
+        if (next == nullptr || ++row.lines > max_lines || cell.size() > kMaxLineBytes) return false;
+        cell += '\n';
+        rest = *next;
+        continue;
+      }
+      rest.remove_prefix(quote + 1);
+      if (!rest.starts_with('"')) break;
+      cell += '"';
+      rest.remove_prefix(1);
+    }
+    row.has_needless_quotes |= cell.find_first_of({'"', '\n', separator_}) == std::string::npos;
+    while (rest.starts_with(' ')) rest.remove_prefix(1);
+    return rest.empty() || rest[0] == separator_;
+  }
+
+  CsvRow ParseRow(size_t distance) {
+    CsvRow row;
+    for (std::string_view rest = *LineAhead(distance);; rest.remove_prefix(1)) {
+      row.cells.emplace_back();
+      const size_t start =
+          separator_ == '\t' ? 0 : std::min(rest.find_first_not_of(' '), rest.size());
+      if (rest.substr(start).starts_with('"')) {
+        rest.remove_prefix(start + 1);
+        row.well_quoted = ReadQuotedCell(distance, rest, row);
+      } else {
+        row.cells.back() = rest.substr(0, rest.find(separator_));
+        rest.remove_prefix(row.cells.back().size());
+      }
+      if (!row.well_quoted) row.lines = 1;
+      if (rest.empty() || !row.well_quoted) return row;
+    }
+  }
+
+  bool PrefersLiteralQuotes(const CsvRow& row) {
+    if (!row.well_quoted || row.has_needless_quotes || row.cells.size() != names_.size())
+      return true;
+    for (size_t i = 0; i < row.lines; ++i) {
+      if (LiteralRow(i).cells.size() != names_.size()) return false;
+    }
+    return row.lines > 1;
+  }
+
+  // pandas leaves its index column unnamed.
+  static bool IsIndexHeader(const CsvRow& row) {
+    return row.cells.size() == 2 && row.cells[0].empty();
+  }
+
+  Shape SampleShape() {
+    std::map<size_t, size_t> rows_by_width;
+    Shape shape;
+    for (size_t distance = 0, rows = 0; rows < kRowsSampled && LineAhead(distance) != nullptr;
+         ++rows) {
+      CsvRow row = ParseRow(distance);
+      if (!row.well_quoted && separator_ == '\t') row = LiteralRow(distance);
+      distance += row.lines;
+      if (!row.well_quoted || CountFilled(row.cells) == 0) continue;
+      const size_t count = ++rows_by_width[row.cells.size()];
+      if (count > shape.rows || (count == shape.rows && row.cells.size() > shape.width)) {
+        shape.width = row.cells.size();
+        shape.rows = count;
+      }
+      shape.most_filled = std::max(shape.most_filled, CountFilled(row.cells));
+    }
+    if (shape.width <= 1) shape.most_filled = shape.rows = 0;
+    return shape;
+  }
+
+  void ChooseSeparator() {
+    char best = Lower(text_->name()).find(".tsv") != std::string::npos ? '\t' : ',';
+    size_t best_rows = 0;
+    for (const char candidate : {'\t', ';', '|', ','}) {  // Rarest in prose first.
+      separator_ = candidate;
+      if (const size_t rows = SampleShape().rows; rows > best_rows) {
+        best = candidate;
+        best_rows = rows;
+      }
+    }
+    separator_ = best;
+  }
+
+  absl::StatusOr<std::optional<Json>> ToRecord(CsvCells cells) const {
+    const auto is_named = [](const std::string& name) { return !name.empty(); };
+    const size_t needed = names_.rend() - std::find_if(names_.rbegin(), names_.rend(), is_named);
+    while (cells.size() > needed && cells.back().empty()) cells.pop_back();
+    if (cells.size() < needed || cells.size() > names_.size()) {
+      return InvalidError(place(), ": the row has ", cells.size(), " cells and the header ",
+                          needed);
+    }
+    Json::Members members;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (!IsValidUtf8(cells[i])) {
+        return InvalidError(place(), ": the text is not UTF-8; save the file as UTF-8");
+      }
+      if (!is_named(names_[i]) && cells[i].empty()) continue;
+      members.emplace_back(is_named(names_[i]) ? names_[i] : Cat("column_", i + 1),
+                           std::move(cells[i]));
+    }
+    return std::optional<Json>(Json::Object(std::move(members)));
+  }
+
+  std::unique_ptr<ByteSource> text_;
+  LineReader lines_;
+  std::deque<std::string> ahead_;
+  absl::Status read_status_;
+  bool ended_ = false;
+  size_t lines_consumed_ = 0, row_line_ = 0;
+  char separator_ = ',';
+  bool quotes_freely_ = true;
+  CsvCells names_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RecordSource>> OpenCsvRecords(std::unique_ptr<ByteSource> text) {
+  auto records = std::make_unique<CsvRecords>(std::move(text));
+  RETURN_IF_ERROR(records->ReadHeader());
+  return records;
+}
+
+}  // namespace trainyard

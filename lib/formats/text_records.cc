@@ -1,0 +1,123 @@
+#include "lib/formats/text_records.h"
+
+#include <algorithm>
+
+#include "lib/base/utf8.h"
+#include "lib/io/path.h"
+#include "lib/json/json_lines.h"
+#include "lib/json/parse.h"
+
+namespace trainyard {
+namespace {
+
+absl::StatusOr<std::optional<Json>> AsRow(Json value, const RecordSource& source) {
+  if (value.is_object()) return std::optional<Json>(std::in_place, std::move(value));
+  return InvalidError(source.place(), ": expected an object, found ", Describe(value));
+}
+
+class RecordPerLine : public RecordSource {
+ public:
+  explicit RecordPerLine(std::unique_ptr<ByteSource> text)
+      : text_(std::move(text)), lines_(*text_) {}
+  std::string place() const override { return lines_.place(); }
+
+ protected:
+  std::unique_ptr<ByteSource> text_;
+  LineReader lines_;
+};
+
+class JsonLineRecords : public RecordPerLine {
+ public:
+  using RecordPerLine::RecordPerLine;
+  absl::StatusOr<std::optional<Json>> Next() override {
+    ASSIGN_OR_RETURN(std::optional<Json> value, NextJsonLine(lines_));
+    if (!value) return value;
+    return AsRow(*std::move(value), *this);
+  }
+};
+
+class PlainLineRecords : public RecordPerLine {
+ public:
+  using RecordPerLine::RecordPerLine;
+  absl::StatusOr<std::optional<Json>> Next() override {
+    while (true) {
+      ASSIGN_OR_RETURN(const std::optional<std::string_view> line, lines_.Next());
+      if (!line) return std::optional<Json>();
+      if (!IsValidUtf8(*line)) {
+        return InvalidError(place(), ": the text is not UTF-8; save the file as UTF-8");
+      }
+      if (!Trim(*line).empty()) return AsRow(Json::Object({{"text", *line}}), *this);
+    }
+  }
+};
+
+class JsonListRecords : public RecordSource {
+ public:
+  JsonListRecords(std::string name, Json::Array rows)
+      : name_(std::move(name)), rows_(std::move(rows)) {}
+
+  absl::StatusOr<std::optional<Json>> Next() override {
+    if (next_ == rows_.size()) return std::optional<Json>();
+    line_ = rows_[next_].line();
+    return AsRow(std::move(rows_[next_++]), *this);
+  }
+  std::string place() const override { return Cat(name_, ":", line_, ": row ", next_); }
+
+ private:
+  std::string name_;
+  Json::Array rows_;
+  size_t next_ = 0;
+  int line_ = 0;
+};
+
+// The rows of a document: a list, an object's only list of objects, or else the object itself.
+Json::Array RowsOfDocument(Json document, bool may_wrap_rows) {
+  if (document.is_array()) return std::move(document.mutable_items());
+  const auto holds_rows = [](const Json::Member& member) {
+    return !member.second.items().empty() && member.second.items()[0].is_object() &&
+           member.first != "messages" && member.first != "conversations";
+  };
+  if (!may_wrap_rows || std::ranges::count_if(document.members(), holds_rows) != 1) {
+    return {std::move(document)};
+  }
+  return std::move(
+      std::ranges::find_if(document.mutable_members(), holds_rows)->second.mutable_items());
+}
+
+// Whether text that starts with `head` is one document, and not a value on each line.
+bool IsOneJsonDocument(std::string_view head, bool is_whole_file) {
+  head = Trim(head);
+  if (head.starts_with('[')) return true;
+  const size_t end = head.find_first_of("\r\n");
+  if (end == std::string_view::npos) return is_whole_file && !head.empty();
+  const bool next_starts_a_row = head.size() > end && Trim(head.substr(end)).starts_with('{');
+  const std::string_view first_line = Trim(head.substr(0, end));
+  return !first_line.ends_with('}') && (!next_starts_a_row || first_line.ends_with('['));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RecordSource>> OpenJsonRecords(std::unique_ptr<ByteSource> text) {
+  constexpr size_t kHeadBytes = 64 << 10;
+  ASSIGN_OR_RETURN(std::string_view head, text->Peek(kHeadBytes));
+  RETURN_IF_ERROR(RefusePlaceholder(text->name(), head));
+  size_t wanted = kHeadBytes;
+  while (head.size() == wanted && wanted <= kMaxJsonFileBytes &&
+         Trim(head).find_first_of("\r\n") == std::string_view::npos) {
+    ASSIGN_OR_RETURN(head, text->Peek(wanted *= 2));
+  }
+  if (!IsOneJsonDocument(head, head.size() < wanted)) {
+    return std::make_unique<JsonLineRecords>(std::move(text));
+  }
+  ASSIGN_OR_RETURN(const std::string whole, text->ReadAll(kMaxJsonFileBytes));
+  ASSIGN_OR_RETURN(Json document, ParseJson(whole, text->name()));
+  const bool named_as_lines = Lower(BaseName(text->name())).find(".jsonl") != std::string::npos;
+  return std::make_unique<JsonListRecords>(text->name(),
+                                           RowsOfDocument(std::move(document), !named_as_lines));
+}
+
+absl::StatusOr<std::unique_ptr<RecordSource>> OpenLineRecords(std::unique_ptr<ByteSource> text) {
+  return std::make_unique<PlainLineRecords>(std::move(text));
+}
+
+}  // namespace trainyard

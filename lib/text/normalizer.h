@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/status.h"
+#include "lib/json/json.h"
+
+namespace trainyard {
+
+// The "normalizer" of a tokenizer.json.
+class Normalizer {
+ public:
+  using Step = std::function<std::string(std::string_view)>;
+
+  static absl::StatusOr<Normalizer> Parse(const Json& stage);
+
+  // A view of `text` itself or of `storage`.
+  std::string_view Apply(std::string_view text, std::string& storage) const;
+
+ private:
+  std::vector<Step> steps_;
+};
+
+// `text` without Unicode white space at its start, or at its end.
+std::string_view StripLeft(std::string_view text);
+std::string_view StripRight(std::string_view text);
+
+}  // namespace trainyard

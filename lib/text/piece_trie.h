@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace trainyard {
+
+// Finds the pieces that a text starts with.
+class PieceTrie {
+ public:
+  struct Match {
+    size_t size = 0;  // 0 if there is none.
+    int32_t value = -1;
+  };
+
+  // `value` is not negative. An empty piece is ignored.
+  void Add(std::string_view piece, int32_t value);
+  bool empty() const { return values_.size() == 1; }
+
+  // Calls visit(Match) for each piece that non-empty `text` starts with, shortest first.
+  template <typename Visit>
+  void ForEachPrefix(std::string_view text, const Visit& visit) const {
+    uint32_t node = first_nodes_[static_cast<uint8_t>(text[0])];
+    for (size_t size = 1; node != 0; ++size) {
+      if (values_[node] >= 0) visit(Match{size, values_[node]});
+      const auto edge = size < text.size() ? edges_.find(EdgeKey(node, text[size])) : edges_.end();
+      node = edge != edges_.end() ? edge->second : 0;
+    }
+  }
+
+  Match LongestPrefix(std::string_view text) const {
+    Match longest;
+    ForEachPrefix(text, [&](Match match) { longest = match; });
+    return longest;
+  }
+
+ private:
+  static uint64_t EdgeKey(uint32_t node, char byte) {
+    return uint64_t{node} << 8 | static_cast<uint8_t>(byte);
+  }
+
+  std::array<uint32_t, 256> first_nodes_{};  // Node 0 stands for none.
+  absl::flat_hash_map<uint64_t, uint32_t> edges_;
+  std::vector<int32_t> values_ = {-1};
+};
+
+}  // namespace trainyard

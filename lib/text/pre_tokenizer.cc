@@ -1,0 +1,132 @@
+#include "lib/text/pre_tokenizer.h"
+
+#include <algorithm>
+
+#include "lib/text/pipeline_steps.h"
+
+namespace trainyard {
+namespace {
+
+// The patterns of GPT-2, and the start of those of Llama 3 and Qwen.
+constexpr std::string_view kByteLevelPattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kLlamaPatternStart =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)";
+
+// Where a word of ASCII letters at `at`, after an optional space, ends; or `at` if there is none or
+// it might go on in another script. Most of a text is such words, and this is quicker
+// than a search.
+size_t PlainWordEnd(std::string_view text, size_t at) {
+  const size_t first = at + (text[at] == ' ' ? 1 : 0);
+  size_t end = first;
+  while (end < text.size() && static_cast<uint8_t>((text[end] | 0x20) - 'a') < 26) ++end;
+  return end == first || (end < text.size() && (text[end] & 0x80) != 0) ? at : end;
+}
+
+}  // namespace
+
+absl::StatusOr<PreTokenizer> PreTokenizer::Parse(const Json& stage) {
+  constexpr size_t kMaxSteps = 64;
+  PreTokenizer splitter;
+  for (const Json* step : FlattenSteps(stage, "pretokenizers")) {
+    if (splitter.byte_level_) return UnsupportedError("a step after ByteLevel is not supported");
+    if (splitter.steps_.size() == kMaxSteps) return LimitError("has over ", kMaxSteps, " steps");
+    RETURN_IF_ERROR(splitter.AddStep(*step));
+  }
+  return splitter;
+}
+
+absl::Status PreTokenizer::AddStep(const Json& description) {
+  constexpr std::string_view kBehaviours[] = {"Isolated", "Removed", "MergedWithPrevious",
+                                              "MergedWithNext", "Contiguous"};
+  const std::string type = TextOf(description, "type");
+  const std::string behaviour = TextOf(description, "behavior", "Isolated");
+  const auto* found = std::ranges::find(kBehaviours, behaviour);
+  if (found == std::end(kBehaviours)) {
+    return UnsupportedError("the split behavior ", Quote(behaviour), " is not supported");
+  }
+  Step& step = steps_.emplace_back();
+  step.matches = static_cast<Matches>(found - kBehaviours);
+  std::string pattern;
+  if (type == "Split") {
+    ASSIGN_OR_RETURN(step.pattern, CompileStepPattern(description));
+    step.invert = FlagOf(description, "invert", false);
+    step.takes_plain_words =
+        TextOf(description["pattern"], "Regex").starts_with(kLlamaPatternStart);
+  } else if (type == "ByteLevel") {
+    byte_level_ = step.takes_plain_words = true;
+    if (FlagOf(description, "add_prefix_space", true)) step.prefix = " ";
+    if (FlagOf(description, "use_regex", true)) pattern = kByteLevelPattern;
+  } else if (type == "Metaspace") {
+    step.space_mark = TextOf(description, "replacement", "▁");
+    if (PrependScheme(description) != "never") step.prefix = step.space_mark;
+    step.prefix_only_at_start = PrependScheme(description) == "first";
+    step.matches = Matches::kMergedWithNext;
+    if (FlagOf(description, "split", true)) pattern = Cat("\\Q", step.space_mark);
+  } else if (type == "Digits") {
+    pattern = FlagOf(description, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)";
+  } else if (type == "Punctuation") {
+    pattern = R"([\p{P}!-/:-@\[-`{-~])";
+  } else if (type == "WhitespaceSplit") {
+    pattern = R"(\s+)";
+    step.matches = Matches::kRemoved;
+  } else {
+    return UnsupportedError("the pre-tokenizer ", Quote(type), " is not supported");
+  }
+  if (pattern.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(step.pattern, CompileStepRegex(pattern));
+  return absl::OkStatus();
+}
+
+void PreTokenizer::Run(size_t index, std::string_view text, bool at_start, Emit emit) const {
+  if (text.empty()) return;
+  if (index == steps_.size()) return emit(text);
+  const Step& step = steps_[index];
+  std::string changed;
+  if (!step.space_mark.empty()) text = changed = ReplaceAll(text, " ", step.space_mark);
+  if (!text.starts_with(step.prefix) && (at_start || !step.prefix_only_at_start)) {
+    text = changed = Cat(step.prefix, text);
+  }
+  if (!step.pattern) return Run(index + 1, text, at_start, emit);
+  if (index + 1 == steps_.size()) return Cut(step, text, emit);
+  Cut(step, text, [&](std::string_view word) {
+    Run(index + 1, word, at_start && word.data() == text.data(), emit);
+  });
+}
+
+void PreTokenizer::Cut(const Step& step, std::string_view text, Emit emit) {
+  // The text is a row of matches and of gaps between them. Each either joins the word that is
+  // being gathered or starts the next.
+  size_t word_begin = 0;
+  bool previous_matched = false;
+  const auto add = [&](size_t begin, size_t end, bool matched) {
+    matched ^= step.invert;
+    const bool joins =
+        (step.matches == Matches::kMergedWithPrevious && matched && !previous_matched) ||
+        (step.matches == Matches::kMergedWithNext && !matched && previous_matched) ||
+        (step.matches == Matches::kContiguous && matched == previous_matched);
+    if (!joins) {
+      if (begin > word_begin) emit(text.substr(word_begin, begin - word_begin));
+      word_begin = step.matches == Matches::kRemoved && matched ? end : begin;
+    }
+    previous_matched = matched;
+  };
+  size_t done = 0;
+  for (size_t from = 0; from < text.size();) {
+    Regex::Span match = {from, step.takes_plain_words ? PlainWordEnd(text, from) : from};
+    if (match.end == from) {
+      const std::optional<Regex::Span> found = step.pattern->Find(text, from);
+      if (!found) break;
+      match = *found;
+    }
+    from = std::max(match.end, match.begin + 1);
+    if (match.begin == match.end) continue;
+    if (match.begin > done) add(done, match.begin, false);
+    add(match.begin, match.end, true);
+    done = match.end;
+  }
+  if (done < text.size()) add(done, text.size(), false);
+  if (word_begin < text.size()) emit(text.substr(word_begin));
+}
+
+}  // namespace trainyard

@@ -1,0 +1,58 @@
+#include "lib/formats/record_source.h"
+
+#include "tests/support/json.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+// Each row, or in its place the error's message.
+Json RowsOfTable(const std::string& name, const std::string& bytes) {
+  MemoryFileSystem files = {{name, bytes}};
+  const absl::StatusOr<std::unique_ptr<RecordSource>> source = OpenRecords(files, name);
+  if (!source.ok()) return Outcome(source);
+  Json rows = Json::List();
+  for (auto row = (*source)->Next(); !row.ok() || *row; row = (*source)->Next()) {
+    rows.Push(row.ok() ? **row : Json(Outcome(row)));
+  }
+  return rows;
+}
+
+}  // namespace
+
+TEST_CASE("a table reads the same however it was saved", "[records]") {
+  const Json want = JsonOf(R"([{"a":"x, y","b":"1"},{"a":"z","b":"2"}])");
+  CHECK(RowsOfTable("t.csv", "a,b\n\"x, y\",1\nz,2") == want);
+  CHECK(RowsOfTable("t.CSV", "\xEF\xBB\xBFsep=;\r\na;b\r\nx, y;1\r\n;\r\nz;2\r\n") == want);
+  CHECK(RowsOfTable("t.csv", "Results;;\n\na;b;\nx, y;1;\nz;2;\n") == want);
+  CHECK(RowsOfTable("t.tsv", "A title\n\"a\"\t\"b\"\n\"x, y\"\t\"1\"\nz\t2\n") == want);
+  CHECK(RowsOfTable("t.json", "[\n{\"a\":\"x, y\",\"b\":\"1\"},\n{\"a\":\"z\",\"b\":\"2\"}]") ==
+        want);
+  CHECK(RowsOfTable("t.json", ToIndentedJsonText(Json::Object({{"v", 1}, {"data", want}}))) ==
+        want);
+  CHECK(RowsOfTable("t", "{\"a\":\"x, y\",\"b\":\"1\"}\r\n\r\n{\"a\":\"z\",\"b\":\"2\"}") == want);
+}
+
+TEST_CASE("quotes in an unquoted tab-separated file are text", "[records]") {
+  CHECK(RowsOfTable("t.tsv", "s\tl\n\"so\" good\t1\n\"all\"\t0\n\"open\t1\nshut\"\t0\n") ==
+        JsonOf(R"([{"s":"\"so\" good","l":"1"},{"s":"\"all\"","l":"0"},{"s":"\"open","l":"1"},
+                   {"s":"shut\"","l":"0"}])"));
+  CHECK(RowsOfTable("t.tsv", "s\tl\n\"two\nlines \"\"q\"\"\"\t1\n") ==
+        JsonOf(R"([{"s":"two\nlines \"q\"","l":"1"}])"));
+}
+
+TEST_CASE("a bad row is named and costs only itself", "[records]") {
+  CHECK(RowsOfTable("t.csv", "a,b\n1,2\n3\n\"4,5\n6,7\n") ==
+        JsonOf(R"([{"a":"1","b":"2"},"t.csv:3: the row has 1 cells and the header 2",
+                   "t.csv:4: a quoted cell is not closed properly",{"a":"6","b":"7"}])"));
+  CHECK(RowsOfTable("t.jsonl", "{\"a\": \n{\"a\":1}\n7\n") ==
+        JsonOf(R"(["t.jsonl:1: the JSON stops before its end",{"a":1},
+                   "t.jsonl:3: expected an object, found 7"])"));
+  CHECK(RowsOfTable("t.csv", "a,a\n1,2\n") == "t.csv:1: the header has two columns named \"a\"");
+}
+
+TEST_CASE("plain text gives a field for each line that is not blank", "[records]") {
+  CHECK(RowsOfTable("t.txt", "one\n\n[two]\n") == JsonOf(R"([{"text":"one"},{"text":"[two]"}])"));
+}
+
+}  // namespace trainyard

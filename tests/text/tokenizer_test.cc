@@ -1,0 +1,87 @@
+#include "lib/text/tokenizer.h"
+
+#include <cstdlib>
+
+#include "lib/formats/record_source.h"
+#include "lib/io/local_file_system.h"
+#include "tests/support/json.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+using Tokens = std::vector<Token>;
+
+// Each line of `answers` names a tokenizer and lists [text, ids, decoded ids] from its library.
+void CheckAgainstLibraries(const std::string& answers) {
+  LocalFileSystem files;
+  const std::unique_ptr<RecordSource> rows = Must(OpenRecords(files, answers));
+  int compared = 0;
+  while (const std::optional<Json> row = Must(rows->Next())) {
+    const std::string& path = (*row)["tokenizer"].as_string();
+    const std::unique_ptr<Tokenizer> tokenizer = Must(LoadTokenizer(files, path));
+    const auto style = path.ends_with(".model") ? Tokenizer::DecodeStyle::kMarkUnknown
+                                                : Tokenizer::DecodeStyle::kPlain;
+    for (const Json& known : (*row)["cases"].items()) {
+      INFO(path << ": " << known.items()[0]);
+      Tokens ids;
+      tokenizer->Encode(known.items()[0].as_string(), ids);
+      REQUIRE(Json::ListOf(ids) == known.items()[1]);
+      REQUIRE(Json(tokenizer->Decode(ids, style)) == known.items()[2]);
+      ++compared;
+    }
+  }
+  CHECK(compared > 100);
+}
+
+}  // namespace
+
+TEST_CASE("ids and decoded text equal those of sentencepiece and tokenizers", "[tokenizer]") {
+  CheckAgainstLibraries("testdata/tokenizers/answers.jsonl");
+}
+
+TEST_CASE("they do so for published tokenizers too", "[.published-tokenizers]") {
+  const char* answers = std::getenv("TOKENIZER_ANSWERS");  // From tests/integration.
+  REQUIRE(answers != nullptr);
+  CheckAgainstLibraries(answers);
+}
+
+TEST_CASE("a folder's tokenizer knows what goes around a text", "[tokenizer]") {
+  MemoryFileSystem files = {
+      {"byt5/tokenizer_config.json", R"({"tokenizer_class":"ByT5Tokenizer"})"}};
+  files.CopyIn("testdata/tokenizers/unigram.model", "t5/spiece.model");
+  files.CopyIn("testdata/tokenizers/llama3.json", "llama/tokenizer.json");
+  const auto around = [&](const char* folder, const char* text) {
+    Tokens ids;
+    Must(LoadTokenizer(files, folder))->EncodeWithSpecials(text, ids);
+    return ids;
+  };
+  CHECK(around("t5", "") == Tokens{1});
+  CHECK(around("llama", "") == Tokens{1});
+  CHECK(around("byt5", "aé") == Tokens{97 + 3, 0xC3 + 3, 0xA9 + 3, 1});
+}
+
+TEST_CASE("extra ids count down from the end, as in T5", "[tokenizer]") {
+  LocalFileSystem files;
+  const auto tokenizer = Must(LoadTokenizer(files, "testdata/tokenizers/unigram.model", 100));
+  Tokens ids;
+  tokenizer->Encode("<extra_id_0> <extra_id_99>", ids);
+  CHECK(ids == Tokens{tokenizer->size() - 1, tokenizer->size() - 100});
+}
+
+TEST_CASE("a tokenizer that cannot be used is refused by name", "[tokenizer]") {
+  MemoryFileSystem files = {
+      {"piece.json", R"({"model":{"type":"WordPiece"}})"},
+      {"bert.json", R"({"model":{"vocab":[]},"normalizer":{"type":"BertNormalizer"}})"}};
+  const std::string whole =
+      Must(LocalFileSystem().ReadFile("testdata/tokenizers/bpe.model", 1 << 20));
+  files.Put("cut.model", whole.substr(0, 2000));
+  CHECK(Outcome(LoadTokenizer(files, "piece.json")) ==
+        "piece.json: the model \"WordPiece\" is not supported, only Unigram and BPE");
+  CHECK(Outcome(LoadTokenizer(files, "bert.json")) ==
+        "bert.json: the normalizer \"BertNormalizer\" is not supported");
+  CHECK(Outcome(LoadTokenizer(files, "cut.model")) ==
+        "cut.model: the SentencePiece model is cut short or damaged");
+}
+
+}  // namespace trainyard
