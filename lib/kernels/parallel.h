@@ -27,4 +27,13 @@ void ParallelFor(size_t count, const Body& body) {
   internal::RunParallel(count, call, &body);
 }
 
+// Calls body(first, size) for consecutive ranges of `count` items, each of at most `grain`.
+template <typename Body>
+void ParallelForRanges(size_t count, size_t grain, const Body& body) {
+  ParallelFor((count + grain - 1) / grain, [&](size_t range, int) {
+    const size_t first = range * grain;
+    body(first, count - first < grain ? count - first : grain);
+  });
+}
+
 }  // namespace trainyard

@@ -1,0 +1,137 @@
+#include "lib/kernels/product_kernels.h"
+#include "lib/kernels/simd/math.h"
+#include "lib/kernels/simd/product_epilogue.h"
+#include "lib/kernels/simd/product_steps.h"
+
+namespace trainyard {
+namespace {
+
+// Adds `steps` steps to a tile of sums, [kRows][kPanelWidth], which starts at zero if `fresh`.
+// Each sum takes its steps one by one, in order, so its bits do not depend on the tile's shape.
+// Meanwhile it fetches weights that a later tile will need, from `ahead` on.
+template <typename Step, size_t kRows>
+HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* weights, size_t steps,
+                               bool fresh, float* tile, const char* ahead, size_t ahead_stride) {
+  constexpr typename Step::SumTag kSum;
+  hn::Vec<decltype(kSum)> sums[kRows][kTileVectors];
+  TRAINYARD_UNROLLED
+  for (size_t r = 0; r < kRows; ++r) {
+    TRAINYARD_UNROLLED
+    for (size_t v = 0; v < kTileVectors; ++v) {
+      const float* saved = tile + r * kPanelWidth + v * kLanes;
+      sums[r][v] = hn::BitCast(kSum, fresh ? hn::Zero(kF) : hn::Load(kF, saved));
+    }
+  }
+#pragma GCC unroll 2
+  for (size_t s = 0; s < steps; ++s) {
+    __builtin_prefetch(ahead, 0, 2);
+    ahead += ahead_stride;
+    decltype(Step::LoadWeights(weights)) column[kTileVectors];
+    TRAINYARD_UNROLLED
+    for (size_t v = 0; v < kTileVectors; ++v) {
+      column[v] = Step::LoadWeights(weights + v * kLanes * Step::kWeightBytes);
+    }
+    weights += kPanelWidth * Step::kWeightBytes;
+    TRAINYARD_UNROLLED
+    for (size_t r = 0; r < kRows; ++r) {
+      const auto word = Step::LoadInput(input + r * stride + s);
+      TRAINYARD_UNROLLED
+      for (size_t v = 0; v < kTileVectors; ++v)
+        sums[r][v] = Step::MulAdd(word, column[v], sums[r][v]);
+    }
+  }
+  TRAINYARD_UNROLLED
+  for (size_t r = 0; r < kRows; ++r) {
+    TRAINYARD_UNROLLED
+    for (size_t v = 0; v < kTileVectors; ++v) {
+      hn::Store(hn::BitCast(kF, sums[r][v]), kF, tile + r * kPanelWidth + v * kLanes);
+    }
+  }
+}
+
+// A stretch of a panel stays in the second-level cache while every row tile passes over it. Between
+// them, those tiles fetch the next stretch from memory.
+template <typename Step>
+void MultiplyPanels(const ProductBlock& block) {
+  constexpr size_t kMaxStretchSteps = 768;
+  constexpr size_t kStepBytes = kPanelWidth * Step::kWeightBytes;
+  const size_t steps = block.weights.steps, rows = block.input.count;
+  const size_t stretches = (steps + kMaxStretchSteps - 1) / kMaxStretchSteps;
+  const size_t stretch_steps = (steps + stretches - 1) / stretches;
+  const size_t tiles = (rows + kTileRows - 1) / kTileRows;
+  const size_t ahead_stride = (kStepBytes + tiles - 1) / tiles;
+  alignas(64) float sums[kMaxBlockRows * kPanelWidth];
+
+  for (size_t panel = 0; panel < block.panel_count; ++panel) {
+    for (size_t step = 0; step < steps; step += stretch_steps) {
+      const size_t count = Smaller(stretch_steps, steps - step);
+      const char* weights =
+          block.weights.data + ((block.first_panel + panel) * steps + step) * kStepBytes;
+      for (size_t t = 0, row = 0; t < tiles; ++t) {
+        const size_t tile_rows = (rows - row + tiles - t - 1) / (tiles - t);  // As even as can be.
+        float* tile = sums + (stretches > 1 ? row * kPanelWidth : 0);
+        WithRowCount(tile_rows, [&](auto fixed) {
+          MultiplyTile<Step, fixed.kIs>(
+              block.input[row] + step, block.input.stride, weights, count, step == 0, tile,
+              weights + count * (kStepBytes + t * ahead_stride), ahead_stride);
+        });
+        if (step + count == steps) FinishTile(block, panel, row, tile_rows, tile);
+        row += tile_rows;
+      }
+    }
+  }
+}
+
+void Multiply(const ProductBlock& block) {
+  const Precision precision = block.weights.precision;
+#if HWY_TARGET == HWY_AVX3
+  if (precision == Precision::kInt8 && __builtin_cpu_supports("avx512vnni")) {
+    return MultiplyPanels<VnniStep>(block);
+  }
+  if (precision == Precision::kBfloat16 && __builtin_cpu_supports("avx512bf16")) {
+    return MultiplyPanels<NativeBfloat16Step>(block);
+  }
+#endif
+  if (precision == Precision::kInt8) return MultiplyPanels<Int8Step>(block);
+  if (precision == Precision::kBfloat16) return MultiplyPanels<Bfloat16Step>(block);
+  MultiplyPanels<Float32Step>(block);
+}
+
+RowSummary Summarize(const float* values, size_t count, bool with_sum_of_exp) {
+  Floats max = Splat(-kInfinity), sum = hn::Zero(kF), sum_of_exp = hn::Zero(kF);
+  for (size_t i = 0; i < count; i += kLanes) {
+    max = hn::Max(max, LoadSome(values + i, count - i, -kInfinity));
+    sum = hn::Add(sum, LoadSome(values + i, count - i));
+  }
+  max = Splat(Largest(max));
+  for (size_t i = 0; with_sum_of_exp && i < count; i += kLanes) {
+    sum_of_exp =
+        hn::Add(sum_of_exp, Exp(hn::Sub(LoadSome(values + i, count - i, -kInfinity), max)));
+  }
+  return {hn::GetLane(max), Total(sum), Total(sum_of_exp)};
+}
+
+double Spin(size_t rounds) {
+  constexpr size_t kChains = 12;
+  volatile float unknown = 0.5F;
+  const Floats factor = Splat(unknown);
+  Floats chains[kChains];
+  for (Floats& chain : chains) chain = Splat(unknown);
+  for (size_t i = 0; i < rounds; ++i) {
+#pragma GCC unroll 12
+    for (Floats& chain : chains) chain = hn::MulAdd(chain, factor, factor);
+  }
+  for (const Floats& chain : chains) unknown = Total(chain);
+  return 2.0 * kChains * kLanes * static_cast<double>(rounds);
+}
+
+}  // namespace
+
+template <>
+const ProductKernels& KernelTable<ProductKernels, kTargetIsa>() {
+  static constexpr ProductKernels kTable = {kPanelWidth, Multiply,  NarrowRow,
+                                            NarrowPanel, Summarize, Spin};
+  return kTable;
+}
+
+}  // namespace trainyard
