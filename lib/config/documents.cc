@@ -18,9 +18,9 @@ namespace {
 using DocumentVisitor = absl::FunctionRef<bool(absl::StatusOr<Document>)>;
 
 // Their values reach a container or a file name as typed.
-constexpr std::string_view kJobTextKeys[] = {"env",       "command",    "node_selector",
-                                             "resources", "image",      "namespace",
-                                             "queue",     "output_dir", "save_strategy"};
+constexpr std::string_view kJobTextKeys[] = {
+    "env",       "command", "node_selector", "resources",     "image",
+    "namespace", "queue",   "output_dir",    "save_strategy", "transformers_version"};
 
 bool IsBase64(std::string_view text) {
   return Trim(text).size() >= 4 && std::ranges::all_of(text, [](char c) {

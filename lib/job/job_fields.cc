@@ -36,6 +36,7 @@ constexpr Field kTrain[] = {
     {"bf16", kBool},
     {"fp16", kBool},
     {"framework", kText},
+    {"transformers_version", kText},
     OneOf("sharding", "no_shard shard_grad_op full_shard hybrid_shard zero1 zero2 zero3"),
     {"cpu_offload", kBool},
     {"cpu_offload_parameters", kBool},
@@ -74,7 +75,7 @@ constexpr Field kTrain[] = {
 
 constexpr Field kData[] = {
     {"path", kText},     {"template", kText}, Bounded("tokens", kInt, 1, 1e18),
-    {"contract", kText}, {"loaders", kList},
+    {"contract", kText}, {"loaders", kList},  {"estimator", kObject},
 };
 
 constexpr Field kCluster[] = {

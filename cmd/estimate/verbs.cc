@@ -1,0 +1,123 @@
+#include "cmd/estimate/verbs.h"
+
+#include "lib/base/numbers.h"
+#include "lib/estimate/calibrate.h"
+#include "lib/estimate/models.h"
+#include "lib/estimate/report.h"
+#include "lib/job/paths.h"
+
+namespace trainyard {
+namespace {
+
+absl::Status ForEachJobWithNotes(Context& context, const EstimateOptions& options,
+                                 Estimator& estimator, absl::FunctionRef<absl::Status(Job&)> body) {
+  return ForEachJob(context, options.jobs, [&](Job& job) {
+    absl::Status status = body(job);
+    for (const std::string& note : estimator.TakeNotes()) context.Note(note);
+    return status;
+  });
+}
+
+// The original's launcher reads one job, and answers without its model file and then with it.
+absl::Status WriteForLauncher(Context& context, const EstimateOptions& options, const Job& job) {
+  if (job["estimate"]["method"] != "theory") {
+    EstimatorOptions plain = options.estimator;
+    plain.learned = {.method = "theory"};
+    ASSIGN_OR_RETURN(const auto estimator, Estimator::Create(context.files(), plain));
+    ASSIGN_OR_RETURN(const Json theory, estimator->Estimate(job));
+    RETURN_IF_ERROR(WriteLauncherFiles(context.files(), options.launcher_folder, theory));
+  }
+  return WriteLauncherFiles(context.files(), options.launcher_folder, job["estimate"]);
+}
+
+absl::Status EstimateJobs(Context& context, const EstimateOptions& options, Estimator& estimator) {
+  constexpr int kMostExplained = 5;
+  bool launcher_waits = !options.launcher_folder.empty();
+  int explained = 0;
+  std::string explanations;
+  const auto estimate_job = [&](Job& job) -> absl::Status {
+    ASSIGN_OR_RETURN(Json estimate, estimator.Estimate(job));
+    AttachResult(job, "estimate", std::move(estimate));
+    if (std::exchange(launcher_waits, false))
+      RETURN_IF_ERROR(WriteForLauncher(context, options, job));
+    const Json& fits = job["estimate"]["fits"];
+    if (fits == false && context.out().format() == "table" && explained++ < kMostExplained) {
+      explanations += ExplainMisfit(job, FindRemedies(job, estimator));
+    }
+    if (!options.require_fit || fits == true) return context.out().Write(job.record);
+    context.SayNo(MisfitReason(job));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ForEachJobWithNotes(context, options, estimator, estimate_job));
+  return context.out().WriteText(explanations);
+}
+
+absl::Status SearchJobs(Context& context, const EstimateOptions& options, Estimator& estimator) {
+  return ForEachJobWithNotes(context, options, estimator, [&](Job& job) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<Job> offers, SearchSetups(job, options.search, estimator));
+    if (offers.empty()) {
+      context.SayNo(Cat(job.place(), ": no set-up with this global batch fits; try --gpu all"));
+    }
+    for (const Job& offer : offers) RETURN_IF_ERROR(context.out().Write(offer.record));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status CompareWithRuns(Context& context, const EstimateOptions& options,
+                             Estimator& estimator) {
+  std::vector<MeasuredRun> runs;
+  const auto collect = [&](Job& job) -> absl::Status {
+    if (runs.size() == kMaxMeasuredRuns) {
+      return UsageError("there are more runs than the limit of ", HumanCount(kMaxMeasuredRuns));
+    }
+    ASSIGN_OR_RETURN(MeasuredRun run, ReadMeasuredRun(job, estimator));
+    runs.push_back(std::move(run));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ForEachJobWithNotes(context, options, estimator, collect));
+  if (runs.empty() || context.stopped()) return absl::OkStatus();
+  if (context.arguments().verb == "calibrate")
+    return context.out().Write(Calibrate(runs, estimator.constants()));
+  for (const Json& score : ScoreRuns(runs, estimator.constants()))
+    RETURN_IF_ERROR(context.out().Write(score));
+  return absl::OkStatus();
+}
+
+absl::Status ListModels(Output& out) {
+  for (const Json& row : BuiltInModels()) {
+    ASSIGN_OR_RETURN(const Architecture model, ParseArchitecture(row["config"], "models.jsonl"));
+    ASSIGN_OR_RETURN(const Census census, TakeCensus(model, Json(), Json()));
+    for (const Json& id : row["ids"].items()) {
+      RETURN_IF_ERROR(out.Write(Json::Object({{"kind", "model"},
+                                              {"path", id},
+                                              {"model_type", model.model_type},
+                                              {"parameters", census.parameters},
+                                              {"config", row["config"]}})));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListGpus(Output& out, const GpuList& gpus) {
+  for (const Gpu& gpu : gpus.all()) {
+    Json record = Json::Object({{"kind", "gpu"}});
+    Overlay(record, gpu.row);
+    RETURN_IF_ERROR(out.Write(record));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunEstimate(Context& context, const EstimateOptions& options) {
+  ASSIGN_OR_RETURN(const auto estimator, Estimator::Create(context.files(), options.estimator));
+  context.out().SetTableView(EstimateTableRow);
+  const std::string& verb = context.arguments().verb;
+  if (verb == "job") return EstimateJobs(context, options, *estimator);
+  if (verb == "search") return SearchJobs(context, options, *estimator);
+  if (verb == "score" || verb == "calibrate") return CompareWithRuns(context, options, *estimator);
+  if (!context.arguments().operands.empty()) return UsageError(verb, " takes no file");
+  return verb == "models" ? ListModels(context.out()) : ListGpus(context.out(), estimator->gpus());
+}
+
+}  // namespace trainyard

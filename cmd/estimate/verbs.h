@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/cli/job_input.h"
+#include "lib/estimate/search.h"
+
+namespace trainyard {
+
+struct EstimateOptions {
+  JobOptions jobs;
+  EstimatorOptions estimator;
+  SearchOptions search;
+  bool require_fit = false;
+  std::string launcher_folder;
+};
+
+absl::Status RunEstimate(Context& context, const EstimateOptions& options);
+
+}  // namespace trainyard

@@ -1,0 +1,240 @@
+#include "lib/estimate/calibrate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "lib/base/hash.h"
+#include "lib/json/field_reader.h"
+#include "lib/json/write.h"
+#include "lib/kernels/parallel.h"
+
+namespace trainyard {
+namespace {
+
+using Runs = std::vector<const MeasuredRun*>;
+using Vector = std::vector<double>;
+
+constexpr int kMaxFolds = 20;
+constexpr int kFitRounds = 40;
+constexpr double kOutlierError = 0.05;  // Larger errors count in proportion, not squared.
+constexpr double kPriorWeight =
+    0.03;  // Changing a constant e-fold costs as this error in a run does.
+
+struct Outcome {
+  const MeasuredRun* run;
+  double peak_bytes, tokens_per_second_per_gpu;
+  bool fits;
+};
+
+Outcome Predict(const MeasuredRun& run, const Constants& constants) {
+  const Memory memory = PredictMemory(run.plan.Widest(), constants);
+  const Speed speed = PredictSpeed(run.plan.Typical(), constants);
+  return {&run, memory.peak.total(),
+          speed.tokens_per_second / static_cast<double>(run.plan.setup.gpus),
+          memory.device_bytes <= run.plan.setup.capacity_bytes};
+}
+
+double Quantile(Vector values, double share) {
+  std::ranges::sort(values);
+  const double at = share * static_cast<double>(values.size() - 1);
+  return std::lerp(values[static_cast<size_t>(at)], values[static_cast<size_t>(std::ceil(at))],
+                   at - std::floor(at));
+}
+
+void ScoreGroup(const std::string& group, const std::vector<Outcome>& outcomes,
+                std::vector<Json>& scores) {
+  Vector memory, speed;
+  double judged = 0, wrong = 0, failures = 0, missed = 0;
+  for (const auto& [run, peak_bytes, rate, fits] : outcomes) {
+    if (run->peak_bytes) memory.push_back(std::abs(peak_bytes / *run->peak_bytes - 1));
+    if (run->tokens_per_second_per_gpu)
+      speed.push_back(std::abs(rate / *run->tokens_per_second_per_gpu - 1));
+    if (!run->failed) continue;
+    judged += 1, wrong += fits == *run->failed, failures += *run->failed,
+        missed += fits && *run->failed;
+  }
+  const auto add = [&](std::string_view figure, size_t runs) -> Json& {
+    return scores.emplace_back(
+        Json::Object({{"kind", "score"}, {"figure", figure}, {"group", group}, {"runs", runs}}));
+  };
+  for (const auto& [figure, errors] :
+       {std::pair("peak_bytes", memory), {"tokens_per_second_per_gpu", speed}}) {
+    if (errors.empty()) continue;
+    Json& score = add(figure, errors.size());
+    score.Set("median_error", Quantile(errors, 0.5));
+    score.Set("p90_error", Quantile(errors, 0.9));
+  }
+  if (judged == 0) return;
+  Json& score = add("fits", static_cast<size_t>(judged));
+  score.Set("right", 1 - wrong / judged);
+  score.Set("failures_called_a_fit", failures > 0 ? Json(missed / failures) : Json());
+}
+
+std::vector<Json> ScoreOutcomes(const std::vector<Outcome>& outcomes) {
+  std::map<std::string, std::vector<Outcome>> groups;
+  for (const Outcome& outcome : outcomes) {
+    for (const std::string& group : {Cat("all"), Cat("technique ", outcome.run->technique),
+                                     Cat("source ", outcome.run->source)}) {
+      groups[group].push_back(outcome);
+    }
+  }
+  std::vector<Json> scores;
+  for (const auto& [group, members] : groups) {
+    if (group == "all" || (members.size() > 1 && members.size() < outcomes.size()))
+      ScoreGroup(group, members, scores);
+  }
+  return scores;
+}
+
+// Logarithms of predicted over measured.
+Vector LogErrors(const Runs& runs, const Constants& constants) {
+  Vector errors;
+  for (const MeasuredRun* run : runs) {
+    const Outcome outcome = Predict(*run, constants);
+    if (run->peak_bytes) errors.push_back(std::log(outcome.peak_bytes / *run->peak_bytes));
+    if (run->tokens_per_second_per_gpu) {
+      errors.push_back(
+          std::log(outcome.tokens_per_second_per_gpu / *run->tokens_per_second_per_gpu));
+    }
+  }
+  return errors;
+}
+
+// Each row of `system` ends with its right-hand side. The matrix is positive definite.
+Vector Solve(std::vector<Vector> system) {
+  const size_t size = system.size();
+  for (size_t pivot = 0; pivot < size; ++pivot) {
+    for (size_t row = 0; row < size; ++row) {
+      const double factor = row == pivot ? 0 : system[row][pivot] / system[pivot][pivot];
+      for (size_t column = pivot; column <= size; ++column)
+        system[row][column] -= factor * system[pivot][column];
+    }
+  }
+  Vector solution(size);
+  for (size_t row = 0; row < size; ++row) solution[row] = system[row][size] / system[row][row];
+  return solution;
+}
+
+// One damped Gauss-Newton step in the logarithms of the constants, with Huber's weights.
+void Improve(const Runs& runs, const Constants& start, Constants& constants) {
+  constexpr double kNudge = 1e-4, kLongestStep = 0.2;
+  constexpr size_t kSize = kConstantNames.size();
+  const Vector errors = LogErrors(runs, constants);
+  std::vector<Vector> slopes(kSize, Vector(errors.size()));
+  for (size_t i = 0; i < kSize; ++i) {
+    if (!kConstantNames[i].fitted) continue;
+    Constants nudged = constants;
+    nudged.*kConstantNames[i].member *= std::exp(kNudge);
+    slopes[i] = LogErrors(runs, nudged);
+    for (size_t k = 0; k < errors.size(); ++k) slopes[i][k] = (slopes[i][k] - errors[k]) / kNudge;
+  }
+  std::vector<Vector> system(kSize, Vector(kSize + 1));
+  for (size_t i = 0; i < kSize; ++i) {
+    for (size_t k = 0; k < errors.size(); ++k) {
+      const double weighted =
+          slopes[i][k] * kOutlierError / std::max(std::abs(errors[k]), kOutlierError);
+      for (size_t j = 0; j < kSize; ++j) system[i][j] += weighted * slopes[j][k];
+      system[i][kSize] -= weighted * errors[k];
+    }
+    const auto member = kConstantNames[i].member;
+    system[i][i] += kPriorWeight * kPriorWeight;
+    system[i][kSize] -= kPriorWeight * kPriorWeight * std::log(constants.*member / start.*member);
+  }
+  const Vector step = Solve(std::move(system));
+  double longest = 2 * kLongestStep;
+  for (const double change : step) longest = std::max(longest, std::abs(change));
+  for (size_t i = 0; i < kSize; ++i)
+    constants.*kConstantNames[i].member *= std::exp(step[i] * kLongestStep / longest);
+}
+
+// Takes the slack that misjudges fewest runs, and of those the nearest to what it was.
+void FitFragmentation(const Runs& runs, Constants& constants) {
+  const double before = constants.fragmentation;
+  double best = before, least_cost = HUGE_VAL;
+  for (int steps = -20; steps <= 20; ++steps) {
+    constants.fragmentation = before * std::pow(1.08, steps);
+    double cost = std::abs(steps) / 100.0;
+    for (const MeasuredRun* run : runs) {
+      // A failure that is called a fit wastes a launch, so it weighs more.
+      if (run->failed && Predict(*run, constants).fits == *run->failed)
+        cost += *run->failed ? 1.5 : 1;
+    }
+    if (cost < least_cost) least_cost = cost, best = constants.fragmentation;
+  }
+  constants.fragmentation = best;
+}
+
+Constants Fit(const Runs& runs, const Constants& start) {
+  Constants constants = start;
+  for (int round = 0; round < kFitRounds; ++round) Improve(runs, start, constants);
+  FitFragmentation(runs, constants);
+  return constants;
+}
+
+}  // namespace
+
+absl::StatusOr<MeasuredRun> ReadMeasuredRun(const Job& job, Estimator& estimator) {
+  if (job["measured"].is_null())
+    return InvalidError(job.place(), ": the job has no `measured` section");
+  MeasuredRun run;
+  ASSIGN_OR_RETURN(run.plan, estimator.MakePlan(job));
+  const std::string_view name = TextOr(job["name"]);
+  const Architecture& model = run.plan.setup.model();
+  run.source = name.substr(0, name.find_last_not_of("-0123456789") + 1);
+  run.technique = TextOr(job["train"]["technique"], "full");
+  run.model =
+      Cat(model.model_type, " ", model.hidden_size, " ", model.layers(), " ", model.vocab_size);
+  FieldReader read(job["measured"], job.file);
+  const auto positive = [&](std::string_view key) {
+    const std::optional<double> value = read.Number(key);
+    if (value && !(*value > 0 && *value < 1e18)) read.Refuse(key, "must be above 0");
+    return value;
+  };
+  run.tokens_per_second_per_gpu = positive("tokens_per_second_per_gpu");
+  if (!run.plan.assumptions.memory_unknown) {
+    run.peak_bytes = positive("peak_allocated_bytes");
+    run.failed = read.Bool("oom");
+  }
+  RETURN_IF_ERROR(read.status());
+  return run;
+}
+
+std::vector<Json> ScoreRuns(const std::vector<MeasuredRun>& runs, const Constants& constants) {
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(runs.size());
+  for (const MeasuredRun& run : runs) outcomes.push_back(Predict(run, constants));
+  return ScoreOutcomes(outcomes);
+}
+
+Json Calibrate(const std::vector<MeasuredRun>& runs, const Constants& start) {
+  std::map<std::string, size_t> models;
+  for (const MeasuredRun& run : runs) models.try_emplace(run.model, models.size());
+  const bool by_model = models.size() > 1;
+  const size_t folds =
+      std::min<size_t>(by_model ? models.size() : std::min<size_t>(runs.size(), 5), kMaxFolds);
+  const auto fold_of = [&](size_t index) {
+    return (by_model ? models.at(runs[index].model) : index) % folds;
+  };
+
+  std::vector<Constants> fitted(folds + 1);  // The last leaves nothing out.
+  ParallelFor(fitted.size(), [&](size_t fold, int) {
+    Runs kept;
+    for (size_t index = 0; index < runs.size(); ++index) {
+      if (fold_of(index) != fold) kept.push_back(&runs[index]);
+    }
+    fitted[fold] = Fit(kept, start);
+  });
+  std::vector<Outcome> held_out;
+  held_out.reserve(runs.size());
+  for (size_t index = 0; index < runs.size(); ++index)
+    held_out.push_back(Predict(runs[index], fitted[fold_of(index)]));
+
+  Json record = CalibrationRecord(fitted.back());
+  record.Set("runs", runs.size());
+  record.Set("left_out", by_model ? "models" : "runs");
+  record.Set("cross_validation", ScoreOutcomes(held_out));
+  return record;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,34 @@
+#pragma once
+
+// Comparing estimates with measured runs, and fitting the constants to them.
+
+#include <string>
+#include <vector>
+
+#include "lib/estimate/estimator.h"
+
+namespace trainyard {
+
+inline constexpr size_t kMaxMeasuredRuns = 100'000;
+
+struct MeasuredRun {
+  Plan plan;
+  std::string technique;
+  std::string source;  // The job's name without its last "-NUMBER".
+  std::string model;
+  std::optional<double> peak_bytes, tokens_per_second_per_gpu;
+  std::optional<bool> failed;
+};
+
+// From a job's `measured` section. Memory counts only where every setting is modelled.
+absl::StatusOr<MeasuredRun> ReadMeasuredRun(const Job& job, Estimator& estimator);
+
+// Records of kind "score": each figure's errors over all runs, by technique and by source.
+std::vector<Json> ScoreRuns(const std::vector<MeasuredRun>& runs, const Constants& constants);
+
+// A calibration record. Constants that the runs say little about stay near those of `start`. Its
+// `cross_validation` scores each model with constants fitted to the others; with a single model,
+// each fifth of the runs.
+Json Calibrate(const std::vector<MeasuredRun>& runs, const Constants& start);
+
+}  // namespace trainyard

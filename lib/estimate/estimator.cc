@@ -1,0 +1,142 @@
+#include "lib/estimate/estimator.h"
+
+#include "lib/base/hash.h"
+#include "lib/config/yaml.h"
+#include "lib/estimate/models.h"
+#include "lib/estimate/result.h"
+#include "lib/json/parse.h"
+#include "lib/json/write.h"
+
+namespace trainyard {
+namespace {
+
+constexpr size_t kMaxRemembered = 256;
+
+Setup WithLength(Setup setup, double length) {
+  if (setup.model().kind != ModelKind::kEncoderDecoder) setup.target_length = length;
+  setup.length = length;
+  return setup;
+}
+
+}  // namespace
+
+Setup Plan::Widest() const { return workload ? WithLength(setup, workload->longest) : setup; }
+Setup Plan::Typical() const { return workload ? WithLength(setup, workload->width) : setup; }
+
+absl::StatusOr<std::unique_ptr<Estimator>> Estimator::Create(FileSystem& files,
+                                                             const EstimatorOptions& options) {
+  std::unique_ptr<Estimator> estimator(new Estimator(files, options));
+  for (const std::string& path : options.gpu_files) {
+    RETURN_IF_ERROR(estimator->gpus_.AddFile(files, path));
+  }
+  if (const std::string& path = options.calibration_file; !path.empty()) {
+    ASSIGN_OR_RETURN(const Json record, ReadJsonFile(files, path, kMaxConfigBytes));
+    ASSIGN_OR_RETURN(estimator->constants_, ParseCalibration(record, path));
+  }
+  RETURN_IF_ERROR(estimator->learned_.Load());
+  return estimator;
+}
+
+absl::StatusOr<std::shared_ptr<const Network>> Estimator::FindNetwork(const Job& job) {
+  static const Json kNoAdapters;
+  const Json& adapters =
+      TextOr(job["train"]["technique"], "full") == "full" ? kNoAdapters : job["train"];
+  const Json& targets = adapters["lora_target_modules"];
+  const Json& saved = adapters["lora_modules_to_save"];
+  const uint64_t key = HashJson(job["model"], HashJson(targets, HashJson(saved)));
+  if (const auto known = networks_.find(key); known != networks_.end()) return known->second;
+
+  ASSIGN_OR_RETURN(Model model, At(job.place(), FindModel(files_, hub_cache_, job["model"])));
+  ASSIGN_OR_RETURN(Census census, At(job.PlaceOf("train", "lora_target_modules"),
+                                     TakeCensus(model.architecture, targets, saved)));
+  const LayerTraits traits = TraitsOf(model.architecture);
+  if (networks_.size() >= kMaxRemembered) networks_.clear();
+  return networks_[key] = std::make_shared<Network>(Network{
+             std::move(model.architecture), traits, std::move(census), std::move(model.folder)});
+}
+
+// Gives no lengths, and a note, for data that is not here.
+absl::StatusOr<TokenCount> Estimator::ReadDataSet(const Job& job, const Network& network) {
+  const std::string& path = job["data"]["path"].as_string();
+  if (!files_.Stat(path).ok()) {
+    TokenCount none = {.note = Cat("the data set ", Quote(path),
+                                   " is not on this machine, so every sequence is taken as full")};
+    notes_.push_back(
+        Cat(job.PlaceOf("data", "path"), ": ", Quote(path),
+            " is not on this machine; for time and cost, name a local file or set data.tokens"));
+    return none;
+  }
+  const std::string named(TextOr(job["model"]["tokenizer"]));
+  std::string folder = named.empty() ? network.folder : named;
+  if (!named.empty() && !files_.Stat(named).ok())
+    folder = FindInHubCache(files_, hub_cache_, named);
+  absl::StatusOr<std::unique_ptr<Tokenizer>> tokenizer =
+      folder.empty() ? MissingError("no tokenizer") : LoadTokenizer(files_, folder);
+  if (!tokenizer.ok() && !absl::IsNotFound(tokenizer.status()) &&
+      !absl::IsUnimplemented(tokenizer.status())) {
+    return tokenizer.status();
+  }
+  ASSIGN_OR_RETURN(TokenCount count, CountTokens(files_, path, TextOr(job["data"]["template"]),
+                                                 tokenizer.ok() ? tokenizer->get() : nullptr));
+  if (!tokenizer.ok()) {
+    count.note += Cat(count.note.empty() ? "" : "; ", "text has 3.6 characters to a token");
+    notes_.push_back(
+        Cat(job.place(), ": ", StdView(tokenizer.status().message()),
+            ", so tokens are reckoned from characters; set model.tokenizer to count them"));
+  }
+  return count;
+}
+
+absl::Status Estimator::FindWorkload(const Job& job, Plan& plan) {
+  const Json& data = job["data"];
+  if (data["tokens"].is_int()) {
+    plan.workload = WorkloadOfTokens(data["tokens"].as_int(), plan.setup);
+  } else if (data["contract"].is_string() && files_.IsFile(data["contract"].as_string())) {
+    const std::string& path = data["contract"].as_string();
+    ASSIGN_OR_RETURN(const Json contract, ReadJsonFile(files_, path, kMaxConfigBytes));
+    ASSIGN_OR_RETURN(plan.workload, At(path, WorkloadOfContract(contract, TextOr(data["template"]),
+                                                                plan.setup, FillOf(job))));
+  } else if (data["path"].is_string()) {
+    const uint64_t key =
+        HashJson(data, HashJson(job["model"]["tokenizer"], Hash64(plan.network->folder)));
+    if (!data_sets_.contains(key)) {
+      ASSIGN_OR_RETURN(TokenCount count, ReadDataSet(job, *plan.network));
+      if (data_sets_.size() >= kMaxRemembered) data_sets_.clear();
+      data_sets_[key] = std::move(count);
+    }
+    const TokenCount& count = data_sets_[key];
+    if (!count.note.empty()) plan.assumptions.Add(count.note);
+    if (!count.lengths.empty())
+      plan.workload = WorkloadOfLengths(count.lengths, plan.setup, FillOf(job));
+  } else if (data["contract"].is_string()) {
+    return MissingError("data.contract: ", Quote(data["contract"].as_string()), " is no file");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Plan> Estimator::MakePlan(const Job& job) {
+  Plan plan;
+  plan.assumptions.texts.reserve(16);
+  ASSIGN_OR_RETURN(plan.network, FindNetwork(job));
+  ASSIGN_OR_RETURN(plan.setup, ReadSetup(job, *plan.network, gpus_, plan.assumptions));
+  if (const absl::Status status = FindWorkload(job, plan); !status.ok())
+    return At(job.place(), status);
+  if (plan.setup.gpus == 0) {
+    plan.setup.gpus = FewestGpus(plan.Widest(), constants_);
+    plan.assumptions.Add("gpus is the fewest that fit, if any count does");
+  }
+  return plan;
+}
+
+absl::StatusOr<Json> Estimator::Estimate(const Job& job) {
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(job));
+  Prediction prediction = {PredictMemory(plan.Widest(), constants_),
+                           PredictSpeed(plan.Typical(), constants_)};
+  if (const absl::Status status = learned_.Apply(job, plan.Widest(), prediction, plan.assumptions);
+      !status.ok()) {
+    return At(job.place(), status);
+  }
+  return EstimateSection(job, std::move(plan), prediction);
+}
+
+}  // namespace trainyard

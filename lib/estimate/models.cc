@@ -1,0 +1,111 @@
+#include "lib/estimate/models.h"
+
+#include <algorithm>
+
+#include "lib/base/environment.h"
+#include "lib/base/suggest.h"
+#include "lib/config/yaml.h"
+#include "lib/io/path.h"
+#include "lib/job/job.h"
+#include "lib/job/paths.h"
+#include "lib/json/parse.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::string_view kModelRows =
+#include "lib/estimate/models.jsonl.inc"
+    ;
+
+// Null if the list lacks it. As on the hub, letter case does not matter.
+Json BuiltInConfig(std::string_view id) {
+  const std::string quoted = Cat("\"", Lower(id), "\"");
+  for (const std::string_view line : Split(kModelRows, '\n')) {
+    const std::string_view ids = line.substr(0, line.find(']'));
+    if (id != "ids" && Lower(ids).find(quoted) != std::string::npos) {
+      return ParseJson(line, "models.jsonl", 0).value()["config"];
+    }
+  }
+  return {};
+}
+
+absl::Status UnknownModel(std::string_view id) {
+  std::vector<std::pair<size_t, std::string>> ranked;
+  const std::string_view name = BaseName(id).substr(0, 100);
+  for (const Json& row : BuiltInModels()) {
+    for (const Json& known : row["ids"].items()) {
+      ranked.emplace_back(EditDistance(name, BaseName(known.as_string())), known.as_string());
+    }
+  }
+  std::ranges::sort(ranked);
+  return MissingError(Quote(id), " is no folder, file, cached model or built-in id (nearest: ",
+                      ranked[0].second, ", ", ranked[1].second, ", ", ranked[2].second,
+                      "); to fetch its config, run: hf download ID config.json");
+}
+
+}  // namespace
+
+std::string HubCacheFolder() {
+  constexpr std::pair<const char*, const char*> kPlaces[] = {{"HF_HUB_CACHE", ""},
+                                                             {"HF_HOME", "/hub"},
+                                                             {"XDG_CACHE_HOME", "/huggingface/hub"},
+                                                             {"HOME", "/.cache/huggingface/hub"}};
+  for (const auto& [variable, below] : kPlaces) {
+    if (const std::string value = Variable(variable); !value.empty()) return value + below;
+  }
+  return "";
+}
+
+std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id) {
+  if (hub_cache.empty()) return "";
+  const std::string entry = JoinPath(hub_cache, Cat("models--", ReplaceAll(id, "/", "--")));
+  const std::string snapshots = JoinPath(entry, "snapshots");
+  const absl::StatusOr<std::string> main = files.ReadFile(JoinPath(entry, "refs/main"), 256);
+  if (main.ok() && StaysInside(Trim(*main))) return JoinPath(snapshots, Trim(*main));
+  const std::vector<FileInfo> found = files.List(snapshots).value_or(std::vector<FileInfo>());
+  const auto newest = std::ranges::max_element(found, {}, &FileInfo::modified_ns);
+  return newest == found.end() ? "" : JoinPath(snapshots, newest->name);
+}
+
+absl::StatusOr<Model> FindModel(FileSystem& files, const std::string& hub_cache,
+                                const Json& section) {
+  const std::string path(TextOr(section["path"]));
+  Model model;
+  Json config;
+  std::string name = "model.config";
+  if (!path.empty()) {
+    const bool is_file = files.IsFile(path);
+    model.folder = is_file                ? std::string(DirName(path))
+                   : files.IsFolder(path) ? path
+                                          : FindInHubCache(files, hub_cache, path);
+    const std::string file = is_file ? path : JoinPath(model.folder, "config.json");
+    if (model.folder == path || (!model.folder.empty() && files.IsFile(file))) {
+      ASSIGN_OR_RETURN(config, ReadJsonFile(files, file, kMaxConfigBytes));
+      name = file;
+    } else {
+      config = BuiltInConfig(path);
+    }
+  }
+  if (config.is_null() && section["config"]["model_type"].is_null()) {
+    if (!path.empty()) return At("model.path", UnknownModel(path));
+    return InvalidError(
+        "the job names no model; set model.path, or a model.config with a model_type");
+  }
+  if (section["config"].is_object()) {
+    Json changes = section["config"];
+    ForgetLines(changes);
+    Overlay(config, changes);
+  }
+  ASSIGN_OR_RETURN(model.architecture, ParseArchitecture(config, name));
+  return model;
+}
+
+std::vector<Json> BuiltInModels() {
+  std::vector<Json> rows;
+  for (const std::string_view line : Split(Trim(kModelRows), '\n')) {
+    rows.push_back(ParseJson(line, "models.jsonl", 0).value());
+  }
+  return rows;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,32 @@
+#pragma once
+
+// Finding the config.json that a job's `model` section means.
+
+#include <string>
+#include <vector>
+
+#include "lib/io/file_system.h"
+#include "lib/job/architecture.h"
+
+namespace trainyard {
+
+struct Model {
+  Architecture architecture;
+  std::string folder;  // Where its config.json is; empty for a built-in or inline one.
+};
+
+// `path` is tried as a folder, a file, an entry of the hub cache at `hub_cache`, and a built-in id.
+// `config` is laid over what that finds, or stands alone if it has a model_type.
+absl::StatusOr<Model> FindModel(FileSystem& files, const std::string& hub_cache,
+                                const Json& section);
+
+// The folder of a hub id's snapshot in the cache; empty if there is none.
+std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id);
+
+// Where huggingface_hub keeps its downloads, by its environment variables.
+std::string HubCacheFolder();
+
+// The built-in list. Each row has `ids` and `config`.
+std::vector<Json> BuiltInModels();
+
+}  // namespace trainyard

@@ -1,0 +1,140 @@
+#include "lib/estimate/report.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+
+#include "lib/base/numbers.h"
+#include "lib/io/path.h"
+#include "lib/json/write.h"
+
+namespace trainyard {
+namespace {
+
+Json Percent(const Json& share) {
+  return share.is_number() ? Json(absl::StrFormat("%.1f%%", 100 * share.as_double())) : Json();
+}
+
+Json ScoreRow(const Json& score) {
+  return Json::Object({{"group", score["group"]},
+                       {"figure", score["figure"]},
+                       {"runs", score["runs"]},
+                       {"median error", Percent(score["median_error"])},
+                       {"90th percentile", Percent(score["p90_error"])},
+                       {"right", Percent(score["right"])},
+                       {"failures called a fit", Percent(score["failures_called_a_fit"])}});
+}
+
+Json JobRow(const Json& job) {
+  const Json& estimate = job["estimate"];
+  const Json& train = job["train"];
+  Json row =
+      Json::Object({{"job", job["name"]},
+                    {"gpus", Cat(estimate["gpus"].as_int(), " x ", estimate["gpu"].as_string())}});
+  const auto add = [&](std::string_view heading, const Json& value) {
+    if (!value.is_null()) row.Set(heading, value);
+  };
+  if (train["per_device_train_batch_size"].is_int()) {
+    add("batch", Cat(train["per_device_train_batch_size"].as_int(), " x ",
+                     IntOr(train["gradient_accumulation_steps"], 1)));
+  }
+  add("sharding", train["sharding"]);
+  add("recompute", train["gradient_checkpointing"]);
+  add("peak_bytes", estimate["memory"]["peak_bytes"]);
+  add("needs_bytes", estimate["memory"]["device_bytes"]);
+  add("fits", estimate["fits"].is_null() ? Json("unknown") : estimate["fits"]);
+  add("tokens/s", std::llround(estimate["speed"]["tokens_per_second"].as_double()));
+  add("time_seconds", estimate["time"]["total_seconds"]);
+  if (const Json& usd = estimate["cost"]["usd"]; usd.is_number())
+    add("usd", absl::StrFormat("%.2f", usd.as_double()));
+  return row;
+}
+
+std::string Bar(std::string_view label, double bytes, double most_bytes) {
+  std::string line = absl::StrFormat("  %-12s %10s  ", AbslView(label), HumanBytes(bytes));
+  for (int64_t cell = std::llround(40 * bytes / most_bytes); cell > 0; --cell) line += "█";
+  return Cat(line.substr(0, line.find_last_not_of(' ') + 1), "\n");
+}
+
+// As the original prints sizes.
+std::string LauncherSize(double bytes) {
+  constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1024;
+  return absl::StrFormat("%.1f %s", bytes, kUnits[unit]);
+}
+
+}  // namespace
+
+Json EstimateTableRow(const Json& record) {
+  if (record["kind"] == "job") return JobRow(record);
+  if (record["kind"] == "score") return ScoreRow(record);
+  Json row = record;
+  if (record["kind"] == "calibration") {
+    row = Json::List();
+    for (const Json& score : record["cross_validation"].items()) row.Push(ScoreRow(score));
+  }
+  for (const std::string_view key : {"kind", "config", "aliases"}) row.Erase(key);
+  return row;
+}
+
+std::string MisfitReason(const Job& job) {
+  const Json& estimate = job["estimate"];
+  const std::string start = Cat(job.place(), ": ", Quote(TextOr(job["name"])));
+  if (estimate["fits"].is_null())
+    return Cat(start, " has a setting that is not modelled, so it may not fit");
+  return Cat(start, " does not fit: it needs ",
+             HumanBytes(estimate["memory"]["device_bytes"].as_double()), " on each GPU, which has ",
+             HumanBytes(estimate["memory"]["capacity_bytes"].as_double()));
+}
+
+std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies) {
+  const Json& memory = job["estimate"]["memory"];
+  const double needed = memory["device_bytes"].as_double();
+  std::string text =
+      Cat("\n", Printable(TextOr(job["name"])), " does not fit. On each GPU, in its ",
+          memory["peak_phase"].as_string(), " phase:\n");
+  for (const std::string_view part :
+       {"weights", "gradients", "optimizer", "activations", "temporary"}) {
+    text += Bar(part, memory[Cat(part, "_bytes")].as_double(), needed);
+  }
+  text += Bar("slack", needed - memory["peak_bytes"].as_double(), needed);
+  text += Bar("in all", needed, needed);
+  text += Bar("the GPU has", memory["capacity_bytes"].as_double(), needed);
+  text += remedies.empty() ? "No few changes make it fit; try `estimate search --gpu all`.\n"
+                           : "It fits with any of:\n";
+  for (const Remedy& remedy : remedies) {
+    text += Cat("  --set ", Join(remedy.changes, " --set "), "  (", HumanBytes(remedy.device_bytes),
+                ", ", HumanCount(std::llround(remedy.tokens_per_second_per_gpu)),
+                " tokens/s per GPU)\n");
+  }
+  return text;
+}
+
+absl::Status WriteLauncherFiles(FileSystem& files, const std::string& folder,
+                                const Json& estimate) {
+  const Json& memory = estimate["memory"];
+  const auto size = [&](std::string_view key) { return LauncherSize(memory[key].as_double()); };
+  const Json results =
+      Json::Object({{"memory", Json::Object({{"total_mem_estimate", size("peak_bytes")},
+                                             {"activation_memory", size("activations_bytes")},
+                                             {"gradient_memory", size("gradients_bytes")},
+                                             {"model_memory", size("weights_bytes")},
+                                             {"optimizer_memory", size("optimizer_bytes")},
+                                             {"num_gpus", estimate["gpus"]}})},
+                    {"time", Json::Object({{"time", estimate["time"]["total_seconds"]},
+                                           {"train_time", estimate["time"]["train_seconds"]}})},
+                    {"tps", Json::Object({{"tps", estimate["speed"]["tokens_per_second"]}})}});
+  const std::string_view method = estimate["method"] == "theory" ? "theory" : "hybrid";
+  const std::string summary = JoinPath(folder, "output.txt");
+  std::string text = method == "theory" ? "" : files.ReadFile(summary, 1 << 20).value_or("");
+  for (const auto& [name, result] : results.members()) {
+    RETURN_IF_ERROR(files.PutAtomic(JoinPath(folder, Cat(name, "_", method, ".json")),
+                                    ToJsonText(result) + "\n"));
+    text += Cat(name, " (", method, "): ", ToJsonText(result), "\n");
+  }
+  return files.PutAtomic(summary, text);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,107 @@
+#pragma once
+
+// A job's settings as plain numbers: all that the memory and speed models look at.
+
+#include <string>
+#include <vector>
+
+#include "lib/estimate/census.h"
+#include "lib/estimate/gpus.h"
+#include "lib/job/job.h"
+
+namespace trainyard {
+
+// In the order of their names in the record.
+enum class Sharding { kNone, kShardGradOp, kFullShard, kHybridShard, kZero1, kZero2, kZero3 };
+enum class LossKernel { kStock, kFused, kChunked, kFusedLinear };
+std::string_view ShardingName(Sharding sharding);
+
+// What an optimizer keeps, and what its step makes, per trained parameter.
+struct Optimizer {
+  double states = 2;       // Tensors of the parameter's own type.
+  double state_bytes = 0;  // Besides those: states of a fixed type.
+  double step_copies = 1;  // Temporaries of the parameter's type, for all parameters at once.
+  bool factored = false;   // Adafactor.
+  bool paged = false;      // The state may move to the host.
+};
+
+// What a model's config says about the tensors that its layers keep.
+struct LayerTraits {
+  enum class Activation { kKeepsInput, kKeepsOutput, kComposed };  // SiLU; ReLU; GPT-2's GELU.
+  Activation activation = Activation::kKeepsInput;
+  bool attention_dropout = false, residual_dropout = false, mlp_dropout = false;
+  bool query_key_norm = false, float32_norm_weight = false, float32_softmax = false;
+  bool capped_attention = false, capped_logits = false, float32_logits = false;
+  bool fused_qkv = false, fused_gate_up = false;
+  int norms_before = 2, norms_after = 0;  // Around attention and the MLP.
+};
+LayerTraits TraitsOf(const Architecture& model);
+
+// A model with a choice of adapted modules.
+struct Network {
+  Architecture model;
+  LayerTraits traits;
+  Census census;
+  std::string folder;
+};
+
+struct Setup {
+  const Network* network = nullptr;  // Borrowed, as is the GPU.
+  const Gpu* gpu = nullptr;
+  double capacity_bytes = 0;
+  int64_t gpus = 0;   // 0 until it is chosen.
+  int64_t nodes = 0;  // 0 if the job does not say.
+
+  bool stock_trainer = true;  // transformers' Trainer and model code.
+  double batch = 1, accumulation = 1;
+  double length = 1, target_length = 1;  // The latter is the decoder's, in an encoder-decoder.
+  double dtype_bytes = 4;
+  bool mixed_precision = false, checkpointing = false, eager_attention = false;
+  bool fused_layers = false, fp8 = false, float32_reduce = false;
+  LossKernel loss = LossKernel::kStock;
+  bool shifts_logits = false;  // Before 4.49, transformers copied the logits to shift them.
+
+  Optimizer optimizer;
+  bool optimizer_in_backward = false;
+
+  Sharding sharding = Sharding::kNone;
+  bool fsdp2 = false, offload = false, offload_parameters = false;
+
+  double lora_r = 0;  // 0 for full tuning.
+  bool lora_dropout = false, upcast = false;
+  double quantized_bytes = 0;  // Per linear weight; 0 if they are not quantised.
+
+  const Architecture& model() const { return network->model; }
+  const Census& census() const { return network->census; }
+  bool full() const { return lora_r == 0; }
+  bool fsdp() const {
+    return gpus > 1 && sharding >= Sharding::kShardGradOp && sharding <= Sharding::kHybridShard;
+  }
+  bool deepspeed() const { return sharding >= Sharding::kZero1; }
+  int64_t node_count() const {
+    return nodes > 0 ? nodes : (gpus + gpu->per_node - 1) / gpu->per_node;
+  }
+  // How many GPUs share one copy of what is sharded.
+  double shards() const;
+  double trainable() const;
+  double tokens() const { return batch * length; }
+  double output_tokens() const { return batch * target_length; }
+  double compute_bytes() const { return mixed_precision ? 2 : dtype_bytes; }
+  // Of the activations between layers.
+  double residual_bytes() const;
+};
+
+// What an estimate took for granted.
+struct Assumptions {
+  Json::Array texts;
+  bool memory_unknown = false;  // A setting that is not modelled could change the fit.
+
+  void Add(std::string text) { texts.emplace_back(std::move(text)); }
+  void AddUnmodelled(std::string_view setting);
+};
+
+// Each default that is used, and each setting that is not modelled, goes into `assumptions`.
+absl::StatusOr<Setup> ReadSetup(const Job& job, const Network& network, const GpuList& gpus,
+                                Assumptions& assumptions);
+
+}  // namespace trainyard
