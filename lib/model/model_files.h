@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/model/model.h"
+#include "lib/model/restore.h"
+
+namespace trainyard {
+
+struct OpenOptions {
+  Json config;             // config.json keys that override the checkpoint's.
+  std::string base_model;  // For an adapter; by default the folder that its config names.
+  RestoreOptions restore;
+};
+
+// A checkpoint of any layout, understood as far as its headers and configs go. No weight is read
+// before Load.
+class ModelFiles {
+ public:
+  // Borrows `files`. `path` is a checkpoint's folder, or its weights file.
+  static absl::StatusOr<ModelFiles> Open(FileSystem& files, const std::string& path,
+                                         const OpenOptions& options);
+
+  const ModelConfig& config() const { return config_; }
+  bool is_t5x() const { return is_t5x_; }
+  const TensorStore& store() const { return store_; }  // The base's, for an adapter.
+  const std::optional<TensorStore>& adapter() const { return adapter_; }
+
+  // Folders that may hold its tokenizer, nearest first.
+  const std::vector<std::string>& folders() const { return folders_; }
+
+  // All that was read apart from the weights and that bears on results.
+  const Json& settings() const { return settings_; }
+
+  // What the user should be told, so far: stock values assumed, weights drawn at random.
+  std::vector<std::string> TakeNotes() { return std::exchange(notes_, {}); }
+
+  absl::StatusOr<std::unique_ptr<Model>> Load(const LoadOptions& options);
+
+ private:
+  ModelFiles(std::string path, TensorStore store)
+      : path_(std::move(path)), store_(std::move(store)) {}
+  absl::Status ReadConfig(FileSystem& files, const std::string& folder, const Json& overrides);
+
+  std::string path_;
+  TensorStore store_;
+  std::optional<TensorStore> adapter_;
+  bool is_t5x_ = false;
+  ModelConfig config_;
+  RestoreOptions restore_;
+  Json settings_;
+  std::vector<std::string> folders_, notes_;
+};
+
+// The folder itself, or the one that a weights file is in.
+std::string FolderOfCheckpoint(FileSystem& files, const std::string& path);
+
+}  // namespace trainyard

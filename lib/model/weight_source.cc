@@ -1,0 +1,40 @@
+#include "lib/model/weight_source.h"
+
+namespace trainyard {
+
+Tensor ComputedTensor(std::string name, Shape shape,
+                      std::function<absl::Status(uint64_t first, std::span<float> out)> fill) {
+  return {
+      std::move(name), Dtype::kFloat32, std::move(shape),
+      [fill = std::move(fill)](uint64_t first, std::span<char> bytes) {
+        return fill(first, {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)});
+      }};
+}
+
+absl::StatusOr<std::vector<float>> ReadWholeTensor(const Tensor& tensor) {
+  std::vector<float> values(tensor.count());
+  RETURN_IF_ERROR(tensor.ReadFloats(0, values));
+  return values;
+}
+
+absl::Status CheckWeightShape(const Tensor& tensor, const Shape& wanted) {
+  if (tensor.shape != wanted) {
+    return InvalidError("tensor ", Quote(tensor.name), " has shape ", ShapeText(tensor.shape),
+                        " where the model's config needs ", ShapeText(wanted));
+  }
+  if (!IsFloat(tensor.dtype) || DtypeBytes(tensor.dtype) < 2) {
+    return UnsupportedError("tensor ", Quote(tensor.name), " is ", DtypeName(tensor.dtype),
+                            "; quantised weights are not supported");
+  }
+  return absl::OkStatus();
+}
+
+TensorSpec HeadSpec(const Architecture& shape) {
+  return {.role = TensorRole::kHead,
+          .stack = Stack::kShared,
+          .is_linear = true,
+          .name = "lm_head.weight",
+          .shape = {shape.vocab_size, shape.hidden_size}};
+}
+
+}  // namespace trainyard

@@ -1,0 +1,44 @@
+#pragma once
+
+// Where a model's weights come from: a checkpoint's naming and layout, and whatever is laid over
+// it.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/formats/tensor.h"
+#include "lib/job/architecture.h"
+
+namespace trainyard {
+
+struct Weight {
+  Tensor tensor;              // Named as the checkpoint names it.
+  bool transposed = false;    // A matrix whose rows and columns are the reverse of transformers'.
+  bool is_embedding = false;  // Given for the head, this says that it is the embedding itself.
+};
+
+class WeightSource {
+ public:
+  virtual ~WeightSource() = default;
+
+  // With `spec.shape` elements. An error if it is missing or has another shape.
+  virtual absl::StatusOr<Weight> Find(const TensorSpec& spec) = 0;
+
+  // Called after the last Find, for faults that only then show.
+  virtual absl::Status Finish() { return absl::OkStatus(); }
+};
+
+// A float32 tensor whose elements `fill(first, out)` makes.
+Tensor ComputedTensor(std::string name, Shape shape,
+                      std::function<absl::Status(uint64_t first, std::span<float> out)> fill);
+
+absl::StatusOr<std::vector<float>> ReadWholeTensor(const Tensor& tensor);
+
+// An error unless `tensor` has this shape and holds floating-point numbers.
+absl::Status CheckWeightShape(const Tensor& tensor, const Shape& wanted);
+
+// The output layer's tensor, which ListTensors leaves out of a tied model.
+TensorSpec HeadSpec(const Architecture& shape);
+
+}  // namespace trainyard
