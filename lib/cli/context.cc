@@ -32,6 +32,7 @@ void Context::Report(const absl::Status& status) {
     return Print("", StdView(out_.status().message()));
   }
   (IsUsageError(status) ? misused_ : failed_) = true;
+  ++report_count_;
   Print("", StdView(status.message()));
 }
 

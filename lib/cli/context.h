@@ -42,6 +42,9 @@ class Context {
   // True once nothing more can be written, or the command line has proved wrong.
   bool stopped() const { return !out_.status().ok() || misused_; }
 
+  // How many errors have been reported.
+  size_t report_count() const { return report_count_; }
+
   ExitStatus exit_status() const;
 
  private:
@@ -53,6 +56,7 @@ class Context {
   Output& out_;
   Output::Sink errors_;
   bool misused_ = false, failed_ = false, said_no_ = false, output_failure_reported_ = false;
+  size_t report_count_ = 0;
 };
 
 bool StandardInputIsTerminal();

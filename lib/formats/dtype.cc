@@ -107,6 +107,7 @@ void CastIntegers(Dtype dtype, const char* bytes, std::span<To> out) {
 }  // namespace
 
 std::string_view DtypeName(Dtype dtype) { return kDtypeRows[static_cast<int>(dtype)].name; }
+std::string_view NumpyCode(Dtype dtype) { return kDtypeRows[static_cast<int>(dtype)].numpy_code; }
 size_t DtypeBits(Dtype dtype) { return kDtypeRows[static_cast<int>(dtype)].bits; }
 size_t DtypeBytes(Dtype dtype) { return DtypeBits(dtype) / 8; }
 

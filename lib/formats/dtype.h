@@ -45,6 +45,7 @@ std::optional<Dtype> DtypeNamed(std::string_view name);
 
 // From a NumPy type string such as "<f4" or "|b1". The byte order mark is ignored.
 std::optional<Dtype> DtypeOfNumpy(std::string_view descr);
+std::string_view NumpyCode(Dtype dtype);  // "f4"; empty if NumPy lacks the type.
 
 size_t DtypeBits(Dtype dtype);
 size_t DtypeBytes(Dtype dtype);  // 0 for those that cannot be converted.

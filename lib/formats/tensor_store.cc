@@ -5,7 +5,10 @@
 
 #include "lib/formats/flax_msgpack.h"
 #include "lib/formats/jax_checkpoint.h"
+#include "lib/formats/npy.h"
+#include "lib/formats/pytorch.h"
 #include "lib/formats/safetensors.h"
+#include "lib/formats/zip.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
 
@@ -34,6 +37,10 @@ absl::Status TensorFlowCheckpointError(std::string_view path) {
 
 constexpr Container kContainers[] = {
     {"safetensors", LooksLikeSafetensors, ReadSafetensors},
+    {"numpy", LooksLikeNpy, ReadNpyStore},
+    {"numpy", LooksLikeNpz, ReadNpz},
+    {"pytorch", LooksLikeZip, ReadPytorchZip},
+    {"pytorch", LooksLikeLegacyPytorch, ReadLegacyPytorch},
     {"t5x", LooksLikeFlaxMsgpack, ReadFlaxCheckpoint},
     {"orbax", LooksLikeOrbaxMetadata, ReadOrbaxCheckpoint},
     {"tensorflow", LooksLikeTensorFlowCheckpoint,

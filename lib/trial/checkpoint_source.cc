@@ -1,0 +1,99 @@
+// Checkpoints as pages: one alone, or those of a run as its steps.
+
+#include <algorithm>
+
+#include "lib/formats/checkpoints.h"
+#include "lib/io/path.h"
+#include "lib/trial/source.h"
+
+namespace trainyard {
+namespace {
+
+class CheckpointPages : public Source {
+ public:
+  using Source::Source;
+
+  size_t page_count() const override { return pages_.size(); }
+  bool has_large_pages() const override { return true; }
+
+  void Load(size_t index, Depth, Page& page) const override {
+    const Entry& entry = pages_[index];
+    const bool is_last = index + 1 == pages_.size();
+    if (!selection_.HasRun("") || !selection_.HasPlace({.step = entry.step}, is_last)) return;
+    absl::StatusOr<TensorStore> store = TensorStore::Open(files(), entry.path);
+    if (!store.ok()) return page.problems.push_back(store.status());
+    page.store = std::make_shared<const TensorStore>(*std::move(store));
+    for (const Tensor& tensor : page.store->tensors()) {
+      if (!selection_.HasName("", tensor.name, collections())) continue;
+      page.items.push_back({.name = tensor.name,
+                            .step = entry.step,
+                            .dtype = tensor.dtype,
+                            .shape = tensor.shape,
+                            .stored = &tensor});
+    }
+  }
+
+ protected:
+  struct Entry {
+    std::string path;
+    std::optional<int64_t> step;
+  };
+
+  void Add(const std::string& path, std::optional<int64_t> step) {
+    if (!seen_.insert(path).second) return;
+    pages_.push_back({path, step});
+    if (const auto info = files().Stat(FindWeights(files(), path).value_or(path)); info.ok())
+      NoteWrite(*info);
+  }
+
+  std::vector<Entry> pages_;
+  std::set<std::string> seen_;
+};
+
+class OneCheckpoint : public CheckpointPages {
+ public:
+  using CheckpointPages::CheckpointPages;
+
+  absl::Status Refresh(bool) override {
+    pages_.clear();
+    Add(path_, StepInName(path_));
+    return absl::OkStatus();
+  }
+  bool has_ended() const override { return files().IsFile(path_) || StepInName(path_); }
+};
+
+class CheckpointRun : public CheckpointPages {
+ public:
+  using CheckpointPages::CheckpointPages;
+
+  absl::Status Refresh(bool live) override {
+    pages_.clear();
+    ASSIGN_OR_RETURN(const RunCheckpoints found, ListCheckpoints(files(), path_));
+    for (const Checkpoint& checkpoint : found.finished) Add(checkpoint.path, checkpoint.step);
+    for (const UnfinishedCheckpoint& other : found.passed_over) {
+      // A model that is not transformers' own is saved without a config, which we do not need.
+      if (BaseName(other.path) == Cat("checkpoint-", other.step) &&
+          TensorStore::Open(files(), other.path).ok()) {
+        Add(other.path, other.step);
+      } else if (!live) {
+        context_.Note(Cat("passed over an unfinished checkpoint: ", StdView(other.why.message())));
+      }
+    }
+    std::ranges::stable_sort(pages_, {}, &Entry::step);
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Source> NewCheckpoint(Context& context, std::string path,
+                                      const Selection& selection) {
+  return std::make_unique<OneCheckpoint>(context, std::move(path), selection);
+}
+
+std::unique_ptr<Source> NewCheckpointRun(Context& context, std::string path,
+                                         const Selection& selection) {
+  return std::make_unique<CheckpointRun>(context, std::move(path), selection);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,161 @@
+// The verbs that say what there is.
+
+#include <algorithm>
+#include <map>
+
+#include "lib/formats/checkpoints.h"
+#include "lib/trial/verbs.h"
+
+namespace trainyard {
+namespace {
+
+// Prints the records that `describe` gives for each source.
+class Lister : public Consumer {
+ public:
+  using Describe = absl::StatusOr<std::vector<Json>> (*)(Source&, const Selection&);
+  Lister(Context& context, const Target& target, Describe describe)
+      : context_(context), target_(target), describe_(describe) {}
+
+  absl::Status Take(const Sources& sources) override {
+    for (const auto& source : sources.all()) {
+      ASSIGN_OR_RETURN(std::vector<Json> records, describe_(*source, target_.selection));
+      printed_ |= !records.empty();
+      for (Json& record : records)
+        RETURN_IF_ERROR(context_.out().Write(target_.Tagged(std::move(record))));
+    }
+    return absl::OkStatus();
+  }
+  absl::Status Finish(const Sources& sources) override {
+    return printed_ ? absl::OkStatus() : sources.NothingSelected();
+  }
+
+ private:
+  Context& context_;
+  const Target& target_;
+  Describe describe_;
+  bool printed_ = false;
+};
+
+absl::StatusOr<std::vector<Json>> TensorRecords(Source& source, const Selection&) {
+  ASSIGN_OR_RETURN(const std::vector<TensorSummary> summaries, source.Summarize());
+  std::vector<Json> records;
+  for (const TensorSummary& tensor : summaries) {
+    Json& record = records.emplace_back(
+        Json::Object({{"kind", "tensor"},
+                      {"path", source.path()},
+                      {"name", tensor.name},
+                      {"dtype", tensor.dtype ? Json(DtypeName(*tensor.dtype)) : Json()},
+                      {"shape", tensor.shape ? Json::ListOf(*tensor.shape) : Json()},
+                      {"saved", SavedName(tensor.saved)}}));
+    if (!tensor.run.empty()) record.Set("run", tensor.run);
+    if (tensor.step_count > 0) record.Set("step_count", tensor.step_count);
+    if (!tensor.workers.empty()) record.Set("workers", Json::ListOf(tensor.workers));
+  }
+  return records;
+}
+
+absl::StatusOr<std::vector<Json>> StepRecords(Source& source, const Selection&) {
+  struct Step {
+    Mode mode;
+    int64_t mode_step;
+    std::map<std::string, int64_t> tensors_by_worker;
+  };
+  std::map<std::pair<std::string, int64_t>, Step> steps;
+  RETURN_IF_ERROR(source.ForEachItem(Depth::kNames, [&](const HeldItem& item) {
+    if (!item->step) return absl::OkStatus();
+    Step& step =
+        steps.try_emplace({std::string(item->run), *item->step}, Step{item->mode, item->mode_step})
+            .first->second;
+    ++step.tensors_by_worker[std::string(item->worker)];
+    return absl::OkStatus();
+  }));
+  std::vector<Json> records;
+  for (const auto& [key, step] : steps) {
+    Json& record = records.emplace_back(Json::Object({{"kind", "step"}, {"path", source.path()}}));
+    if (!key.first.empty()) record.Set("run", key.first);
+    record.Set("step", key.second);
+    if (step.mode != Mode::kNone) {
+      record.Set("mode", ModeName(step.mode));
+      record.Set("mode_step", step.mode_step);
+    }
+    int64_t tensors = 0;
+    for (const auto& [worker, count] : step.tensors_by_worker) {
+      tensors = std::max(tensors, count);
+      if (!worker.empty()) record.Slot("workers").Push(worker);
+    }
+    record.Set("tensor_count", tensors);
+    if (const std::optional<bool> complete = source.StepIsComplete(key.second))
+      record.Set("complete", *complete);
+  }
+  return records;
+}
+
+absl::StatusOr<std::vector<Json>> CollectionRecords(Source& source, const Selection& selection) {
+  ASSIGN_OR_RETURN(const std::vector<TensorSummary> summaries, source.Summarize());
+  std::vector<Json> records;
+  for (const Collection& collection : source.collections()) {
+    if (!selection.collections.empty() &&
+        std::ranges::count(selection.collections, collection.name) == 0)
+      continue;
+    std::set<std::string> members;
+    for (const TensorSummary& tensor : summaries) {
+      if (collection.Holds(tensor.name)) members.insert(tensor.name);
+    }
+    Json& record = records.emplace_back(Json::Object({{"kind", "collection"},
+                                                      {"path", source.path()},
+                                                      {"name", collection.name},
+                                                      {"tensor_names", Json::ListOf(members)}}));
+    for (const char* key : {"include_regex", "reduction_config", "save_config"}) {
+      if (const Json* value = collection.definition.Find(key)) record.Set(key, *value);
+    }
+  }
+  return records;
+}
+
+}  // namespace
+
+std::unique_ptr<Consumer> NewTensorLister(Context& context, const Target& target) {
+  return std::make_unique<Lister>(context, target, TensorRecords);
+}
+std::unique_ptr<Consumer> NewStepLister(Context& context, const Target& target) {
+  return std::make_unique<Lister>(context, target, StepRecords);
+}
+std::unique_ptr<Consumer> NewCollectionLister(Context& context, const Target& target) {
+  return std::make_unique<Lister>(context, target, CollectionRecords);
+}
+
+absl::Status PrintCheckpoints(Context& context, const Target& target) {
+  FileSystem& files = context.files();
+  RunCheckpoints found;
+  if (const auto step = StepInName(target.path); step && IsCheckpoint(files, target.path)) {
+    found.finished.push_back({target.path, *step});
+  } else {
+    ASSIGN_OR_RETURN(found, ListCheckpoints(files, target.path));
+  }
+  for (const UnfinishedCheckpoint& other : found.passed_over) {
+    context.Note(Cat("passed over an unfinished checkpoint: ", StdView(other.why.message())));
+  }
+  if (found.finished.empty())
+    return MissingError(target.path, ": holds no finished checkpoint-N or checkpoint_N");
+  for (const Checkpoint& checkpoint : found.finished) {
+    if (!target.selection.steps.Holds(checkpoint.step, &checkpoint == &found.finished.back()))
+      continue;
+    RETURN_IF_ERROR(context.out().Write(target.Tagged(Json::Object(
+        {{"kind", "checkpoint"}, {"path", checkpoint.path}, {"step", checkpoint.step}}))));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ForEachSelected(Sources& sources,
+                             const std::function<absl::Status(const HeldItem&)>& take) {
+  bool any = false;
+  for (const auto& source : sources.all()) {
+    RETURN_IF_ERROR(source->ForEachItem(Depth::kValues, [&](const HeldItem& item) {
+      any = true;
+      return take(item);
+    }));
+  }
+  return any ? absl::OkStatus() : sources.NothingSelected();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,43 @@
+#pragma once
+
+// The verbs of read-tensors, each as a Consumer of one target or as a function of them all.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/trial/slice.h"
+#include "lib/trial/target.h"
+
+namespace trainyard {
+
+std::unique_ptr<Consumer> NewTensorLister(Context& context, const Target& target);
+std::unique_ptr<Consumer> NewStepLister(Context& context, const Target& target);
+std::unique_ptr<Consumer> NewCollectionLister(Context& context, const Target& target);
+absl::Status PrintCheckpoints(Context& context, const Target& target);
+
+std::unique_ptr<Consumer> NewValuePrinter(Context& context, const Target& target,
+                                          const Slice& slice);
+
+// Writes the one tensor that is selected; several steps or workers are stacked on a first axis.
+absl::Status ExportNpy(Context& context, const Target& target, const Slice& slice,
+                       const std::string& path);
+
+struct StatsRequest {
+  std::vector<std::string> reductions;  // In place of the usual fields, if there are any.
+  int64_t histogram_bins = 0;
+};
+// smdebug's names, each of which may have "abs_" before it.
+absl::StatusOr<std::vector<std::string>> ParseReductions(const std::vector<std::string>& lists);
+std::unique_ptr<Consumer> NewStatsPrinter(Context& context, const Target& target,
+                                          const StatsRequest& request);
+
+// Compares the last selected step of each target.
+absl::Status PrintDifferences(Context& context, const Target& before, const Target& after);
+
+// Gives `take` every selected item of a target that is not followed. Selecting none is an error.
+// The items are valid while `sources` lives.
+absl::Status ForEachSelected(Sources& sources,
+                             const std::function<absl::Status(const HeldItem&)>& take);
+
+}  // namespace trainyard
