@@ -4,6 +4,7 @@
 
 #include "lib/base/utf8.h"
 #include "lib/io/path.h"
+#include "lib/io/text.h"
 #include "lib/json/json_lines.h"
 #include "lib/json/parse.h"
 
@@ -13,6 +14,10 @@ namespace {
 absl::StatusOr<std::optional<Json>> AsRow(Json value, const RecordSource& source) {
   if (value.is_object()) return std::optional<Json>(std::in_place, std::move(value));
   return InvalidError(source.place(), ": expected an object, found ", Describe(value));
+}
+
+absl::Status NotUtf8(std::string_view place) {
+  return InvalidError(place, ": the text is not UTF-8; save the file as UTF-8");
 }
 
 class RecordPerLine : public RecordSource {
@@ -43,12 +48,51 @@ class PlainLineRecords : public RecordPerLine {
     while (true) {
       ASSIGN_OR_RETURN(const std::optional<std::string_view> line, lines_.Next());
       if (!line) return std::optional<Json>();
-      if (!IsValidUtf8(*line)) {
-        return InvalidError(place(), ": the text is not UTF-8; save the file as UTF-8");
-      }
+      if (!IsValidUtf8(*line)) return NotUtf8(place());
       if (!Trim(*line).empty()) return AsRow(Json::Object({{"text", *line}}), *this);
     }
   }
+};
+
+class AlignedLineRecords : public RecordSource {
+ public:
+  void Add(std::string field, std::unique_ptr<ByteSource> text) {
+    const LineReader lines(*text);
+    columns_.push_back({std::move(field), std::move(text), lines});
+  }
+
+  absl::StatusOr<std::optional<Json>> Next() override {
+    while (!ended_) {
+      Json row = Json::Object();
+      const Column *filled = nullptr, *exhausted = nullptr;
+      ended_ = true;  // Unless this row is good: after a fault the files may be out of step.
+      for (Column& column : columns_) {
+        ASSIGN_OR_RETURN(const std::optional<std::string_view> line, column.lines.Next());
+        if (!line) exhausted = &column;
+        if (line && !IsValidUtf8(*line)) return NotUtf8(column.lines.place());
+        if (line && !Trim(*line).empty()) filled = &column;
+        if (line) row.Set(column.field, *line);
+      }
+      if (filled != nullptr && exhausted != nullptr) {
+        return InvalidError(filled->lines.place(), ": has no partner, since ",
+                            exhausted->lines.name(), " has only ", exhausted->lines.line_number(),
+                            " lines");
+      }
+      ended_ = row.members().empty();
+      if (filled != nullptr) return AsRow(std::move(row), *this);
+    }
+    return std::optional<Json>();
+  }
+  std::string place() const override { return columns_.front().lines.place(); }
+
+ private:
+  struct Column {
+    std::string field;
+    std::unique_ptr<ByteSource> text;
+    LineReader lines;
+  };
+  std::vector<Column> columns_;
+  bool ended_ = false;
 };
 
 class JsonListRecords : public RecordSource {
@@ -118,6 +162,16 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenJsonRecords(std::unique_ptr<By
 
 absl::StatusOr<std::unique_ptr<RecordSource>> OpenLineRecords(std::unique_ptr<ByteSource> text) {
   return std::make_unique<PlainLineRecords>(std::move(text));
+}
+
+absl::StatusOr<std::unique_ptr<RecordSource>> OpenAlignedLines(
+    FileSystem& files, const std::vector<std::pair<std::string, std::string>>& paths) {
+  auto records = std::make_unique<AlignedLineRecords>();
+  for (const auto& [field, path] : paths) {
+    ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> text, OpenText(files, path));
+    records->Add(field, std::move(text));
+  }
+  return records;
 }
 
 }  // namespace trainyard

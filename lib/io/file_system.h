@@ -65,6 +65,9 @@ class FileSystem {
   // A file front to back. Locally this also reads pipes, such as the shell's <(...).
   virtual absl::StatusOr<std::unique_ptr<ByteSource>> OpenStream(std::string_view path);
 
+  // A hint that a file will soon be read. It may block while the reads are issued.
+  virtual void Prefetch(std::string_view) {}
+
   // One spelling for all the ways of naming a path, for use as a key.
   virtual std::string Canonical(std::string_view path);
 

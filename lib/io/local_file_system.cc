@@ -100,6 +100,16 @@ absl::Status LocalFileSystem::PutAtomic(std::string_view path, std::string_view 
   return file->Publish(name);
 }
 
+void LocalFileSystem::Prefetch(std::string_view path) {
+  constexpr off_t kStepBytes = 128
+                               << 10;  // The kernel cuts a larger request to its read-ahead size.
+  struct stat status {};
+  const absl::StatusOr<Descriptor> file = OpenForReading(path, O_NONBLOCK, status);
+  for (off_t offset = 0; file.ok() && offset < status.st_size; offset += kStepBytes) {
+    posix_fadvise(file->number(), offset, kStepBytes, POSIX_FADV_WILLNEED);
+  }
+}
+
 std::string LocalFileSystem::Canonical(std::string_view path) {
   char resolved[PATH_MAX];
   const std::string name(path);

@@ -13,6 +13,7 @@ class LocalFileSystem : public FileSystem {
   absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) override;
   absl::Status PutAtomic(std::string_view path, std::string_view bytes) override;
   absl::StatusOr<std::unique_ptr<ByteSource>> OpenStream(std::string_view path) override;
+  void Prefetch(std::string_view path) override;
   std::string Canonical(std::string_view path) override;
 
  private:

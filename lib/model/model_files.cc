@@ -19,7 +19,9 @@ absl::StatusOr<std::string> BaseOfAdapter(FileSystem& files, const std::string& 
                                           const Json& adapter_config, const OpenOptions& options) {
   if (!options.base_model.empty()) return options.base_model;
   const std::string named(TextOr(adapter_config["base_model_name_or_path"]));
-  if (!named.empty() && files.IsFolder(named)) return named;
+  for (const std::string& base : {named, options.base_hint}) {
+    if (!base.empty() && files.IsFolder(base)) return base;
+  }
   return MissingError(folder, ": is an adapter for ", Quote(named),
                       ", which is no folder here; name its base with --base-model");
 }

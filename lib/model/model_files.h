@@ -13,6 +13,7 @@ namespace trainyard {
 struct OpenOptions {
   Json config;             // config.json keys that override the checkpoint's.
   std::string base_model;  // For an adapter; by default the folder that its config names.
+  std::string base_hint;   // Tried if that is no folder here.
   RestoreOptions restore;
 };
 

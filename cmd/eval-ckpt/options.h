@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/cli/options.h"
+#include "lib/eval/request.h"
+
+namespace trainyard {
+
+struct EvalOptions {
+  EvalRequest request;  // Most options go straight here.
+  std::string best, shard, assignment_map;
+  // These become task keys.
+  std::optional<std::string> data, type, input, target, metrics;
+  std::optional<int64_t> num_examples, max_input_tokens, max_new_tokens, beams, top_k, seed;
+  std::optional<double> temperature, top_p;
+  bool training_eval = false;
+};
+
+Command EvalCommand(EvalOptions& options);
+
+// The request that the command line spells out. Errors are UsageErrors.
+absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
+                                             const Arguments& arguments);
+
+}  // namespace trainyard

@@ -1,0 +1,180 @@
+#include "lib/eval/encoding.h"
+
+#include <algorithm>
+
+#include "lib/eval/metrics.h"
+#include "lib/job/job.h"
+#include "lib/kernels/parallel.h"
+#include "lib/text/normalizer.h"
+
+namespace trainyard {
+namespace {
+
+constexpr size_t kDefaultNewTokens = 256;
+constexpr size_t kMaxEncoderTokens = 16384;  // Attention's time grows with the square.
+
+struct EncodedExample {
+  std::vector<Token> prompt;
+  std::vector<ScoreRequest> requests;
+  bool truncated = false;
+  absl::Status status;
+};
+
+class ExampleEncoder {
+ public:
+  ExampleEncoder(const Task& task, const Tokenizer& tokenizer, const TokenRules& rules)
+      : task_(task), tokenizer_(tokenizer), rules_(rules) {
+    const size_t positions =
+        rules.has_encoder || rules.max_positions == 0 ? SIZE_MAX / 2 : rules.max_positions;
+    max_input_ = std::min<size_t>(
+        IntOr(task["max_input_tokens"], rules.has_encoder ? kMaxEncoderTokens : INT64_MAX),
+        positions);
+    max_new_ = IntOr(task["max_new_tokens"],
+                     static_cast<int64_t>(std::min(kDefaultNewTokens, (positions + 1) / 2)));
+    max_prompt_ = std::min(max_input_, positions - std::min(positions, max_new_));
+    max_target_ = IntOr(task["max_new_tokens"], kMaxEncoderTokens);
+  }
+
+  size_t max_new_tokens() const { return max_new_; }
+  size_t max_prompt_tokens() const { return max_prompt_; }
+
+  EncodedExample Encode(const Example& example) const {
+    EncodedExample out;
+    if (task_.type == TaskType::kPerplexity) {
+      AddRollingWindows(example.input, out);
+      return out;
+    }
+    if (task_.type == TaskType::kGenerate) out.prompt = Prompt(example.input, out);
+    if (!NeedsScores(task_)) return out;
+    ScoreRequest& request = out.requests.emplace_back();
+    if (rules_.has_encoder) request.encoder_input = Closed(example.input, max_input_, out);
+    for (const std::string& text :
+         example.choices.empty() ? std::span(example.references).first(1) : example.choices) {
+      request.texts.push_back(rules_.has_encoder ? AsTarget(text, out)
+                                                 : AsContinuation(example.input, text, out));
+    }
+    return out;
+  }
+
+ private:
+  std::vector<Token> Plain(std::string_view text) const {
+    std::vector<Token> tokens;
+    tokenizer_.Encode(text, tokens);
+    return tokens;
+  }
+
+  // T5X keeps the start of a text, and then adds EOS.
+  std::vector<Token> Closed(std::string_view text, size_t limit, EncodedExample& out) const {
+    std::vector<Token> tokens = Plain(text);
+    out.truncated |= tokens.size() >= limit;
+    tokens.resize(std::min(tokens.size(), limit - 1));
+    tokens.push_back(rules_.end_token);
+    return tokens;
+  }
+
+  // A decoder keeps the end. Returns how many tokens went.
+  static size_t KeepEnd(std::vector<Token>& tokens, size_t limit, EncodedExample& out) {
+    const size_t dropped = tokens.size() - std::min(tokens.size(), limit);
+    tokens.erase(tokens.begin(), tokens.begin() + dropped);
+    out.truncated |= dropped > 0;
+    return dropped;
+  }
+
+  std::vector<Token> Prompt(std::string_view input, EncodedExample& out) const {
+    if (rules_.has_encoder) return Closed(input, max_input_, out);
+    std::vector<Token> tokens = Plain(input);
+    const bool has_bos = !tokenizer_.specials().prefix.empty();
+    if (tokens.empty() || (BoolOr(task_["add_bos"], has_bos) && tokens[0] != rules_.start_token)) {
+      tokens.insert(tokens.begin(), rules_.start_token);
+    }
+    KeepEnd(tokens, max_prompt_, out);
+    return tokens;
+  }
+
+  ScoreRequest::Text AsTarget(std::string_view target, EncodedExample& out) const {
+    std::vector<Token> tokens = Closed(target, max_target_, out);
+    tokens.insert(tokens.begin(), rules_.start_token);
+    return {std::move(tokens), 1};
+  }
+
+  // The joined text is cut where the context's own tokens end, and the context's final white space
+  // belongs to the target.
+  ScoreRequest::Text AsContinuation(std::string_view context, std::string_view target,
+                                    EncodedExample& out) const {
+    std::vector<Token> tokens = Plain(StripRight(context));
+    const std::vector<Token> joined = Plain(Cat(context, " ", target));
+    size_t given = tokens.size();
+    tokens.insert(tokens.end(), joined.begin() + std::min(given, joined.size()), joined.end());
+    if (given == 0 || (BoolOr(task_["add_bos"], false) && tokens[0] != rules_.start_token)) {
+      tokens.insert(tokens.begin(), rules_.start_token);
+      ++given;
+    }
+    const size_t dropped = KeepEnd(tokens, max_input_ + 1, out);
+    if (dropped >= given) {
+      out.status = LimitError("the target alone is over the limit of ", max_input_, " tokens");
+    }
+    return {std::move(tokens), given - std::min(dropped, given - 1)};
+  }
+
+  // Each token is scored once. The last window is filled up with earlier context.
+  void AddRollingWindows(std::string_view text, EncodedExample& out) const {
+    std::vector<Token> tokens = Plain(text);
+    tokens.insert(tokens.begin(), rules_.start_token);
+    for (size_t next = 1; next < tokens.size();) {
+      const size_t end = std::min(next + max_input_, tokens.size());
+      const size_t begin = end - std::min(end, max_input_ + 1);
+      out.requests.push_back(
+          {.texts = {{{tokens.begin() + begin, tokens.begin() + end}, next - begin}}});
+      next = end;
+    }
+  }
+
+  const Task& task_;
+  const Tokenizer& tokenizer_;
+  const TokenRules& rules_;
+  size_t max_input_, max_new_, max_prompt_, max_target_;
+};
+
+}  // namespace
+
+TokenRules RulesFor(const ModelConfig& config, const Tokenizer& tokenizer) {
+  const Tokenizer::Specials& specials = tokenizer.specials();
+  const Token end = specials.eos.value_or(config.end_tokens.empty() ? 0 : config.end_tokens[0]);
+  const Token start = config.has_encoder() ? config.start_token : specials.bos.value_or(end);
+  const auto in_vocabulary = [&](Token token) {
+    return token < config.shape.vocab_size ? token : 0;
+  };
+  return {tokenizer.fingerprint(), config.has_encoder(),
+          static_cast<size_t>(config.shape.max_positions), in_vocabulary(start),
+          in_vocabulary(end)};
+}
+
+absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example> examples,
+                                       const Tokenizer& tokenizer, const TokenRules& rules) {
+  if (task.type == TaskType::kPerplexity && rules.has_encoder) {
+    return InvalidError(task.file,
+                        ": the type perplexity needs a decoder; for an encoder-decoder, ",
+                        "use the type score with the metric perplexity");
+  }
+  const ExampleEncoder encoder(task, tokenizer, rules);
+  if (task.type == TaskType::kGenerate && encoder.max_prompt_tokens() == 0) {
+    return InvalidError(task.file,
+                        ": max_new_tokens leaves no room for an input among the model's ",
+                        rules.max_positions, " positions");
+  }
+  std::vector<EncodedExample> all(examples.size());
+  ParallelForRanges(examples.size(), 32, [&](size_t first, size_t count) {
+    for (size_t i = first; i < first + count; ++i) all[i] = encoder.Encode(examples[i]);
+  });
+  EncodedTask encoded = {.rules = rules, .max_new_tokens = encoder.max_new_tokens()};
+  for (size_t i = 0; i < all.size(); ++i) {
+    RETURN_IF_ERROR(At(examples[i].place, all[i].status));
+    if (task.type == TaskType::kGenerate) encoded.prompts.push_back(std::move(all[i].prompt));
+    std::ranges::move(all[i].requests, std::back_inserter(encoded.requests));
+    encoded.example_of_request.resize(encoded.requests.size(), i);
+    encoded.truncated += all[i].truncated ? 1 : 0;
+  }
+  return encoded;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "lib/eval/examples.h"
+#include "lib/eval/scoring.h"
+#include "lib/text/tokenizer.h"
+
+namespace trainyard {
+
+// All that tokenising needs to know of a model. Checkpoints that agree on it share the tokens.
+struct TokenRules {
+  uint64_t tokenizer_fingerprint = 0;
+  bool has_encoder = false;
+  size_t max_positions = 0;  // 0 for no limit.
+  Token start_token = 0;     // What the decoder gets when there is nothing else.
+  Token end_token = 0;       // What closes an encoder-decoder's input and target.
+
+  bool operator==(const TokenRules&) const = default;
+};
+
+TokenRules RulesFor(const ModelConfig& config, const Tokenizer& tokenizer);
+
+// A task's examples as tokens. Encoder-decoders follow T5X, and decoders lm-evaluation-harness.
+struct EncodedTask {
+  TokenRules rules;
+  std::vector<std::vector<Token>> prompts;  // One for each example, if the task generates.
+  size_t max_new_tokens = 0;
+  std::vector<ScoreRequest> requests;  // If it scores: one each, or one for each rolling window.
+  std::vector<size_t> example_of_request;
+  int64_t truncated = 0;  // Examples that lost tokens to a limit.
+};
+
+absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example> examples,
+                                       const Tokenizer& tokenizer, const TokenRules& rules);
+
+}  // namespace trainyard

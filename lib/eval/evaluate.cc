@@ -1,0 +1,214 @@
+#include "lib/eval/evaluate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/base/stopwatch.h"
+#include "lib/cli/progress.h"
+#include "lib/eval/generation.h"
+#include "lib/eval/metrics.h"
+#include "lib/eval/training_metrics.h"
+#include "lib/job/job.h"
+
+namespace trainyard {
+namespace {
+
+size_t FirstStop(const Task& task, std::string_view text) {
+  size_t first = std::string_view::npos;
+  for (const std::string& stop : task.stop) first = std::min(first, text.find(stop));
+  return first;
+}
+
+class TaskEvaluation {
+ public:
+  TaskEvaluation(Transformer& model, const Tokenizer& tokenizer, const LoadedTask& loaded,
+                 const EvaluateOptions& options)
+      : model_(model),
+        tokenizer_(tokenizer),
+        task_(loaded.task),
+        examples_(loaded.examples),
+        encoded_(*loaded.encoded),
+        options_(options),
+        answers_(examples_.size()) {}
+
+  absl::StatusOr<Result> Run() {
+    const Stopwatch watch;
+    Progress progress(options_.label, "examples",
+                      std::ssize(encoded_.requests) + std::ssize(encoded_.prompts));
+    const BatchOptions batches = {options_.max_examples_at_once,
+                                  [&](size_t count) { progress.Advance(count); }};
+    if (NeedsScores(task_)) RETURN_IF_ERROR(ScoreTargets(batches));
+    const double scoring_seconds = watch.seconds();
+    if (task_.type == TaskType::kGenerate) RETURN_IF_ERROR(Generate(batches));
+    ASSIGN_OR_RETURN(MetricValues metrics, ComputeMetrics(task_, examples_, answers_));
+
+    Result result = {
+        Json::Object({{"examples", examples_.size()}, {"truncated", encoded_.truncated}})};
+    if (!generations_.empty()) {
+      result.summary.Set("unfinished", std::ranges::count(generations_, false, &Generation::ended));
+    }
+    result.summary.Set("seconds", std::round(watch.seconds() * 1e4) / 1e4);
+    result.summary.Set("metrics", std::move(metrics.values));
+    result.summary.Set("standard_errors", std::move(metrics.standard_errors));
+    if (BoolOr(task_["training_eval"], false) && task_.type != TaskType::kPerplexity) {
+      result.summary.Set("training_metrics",
+                         TrainingMetrics(task_, examples_, encoded_.requests, answers_,
+                                         model_.config().shape.vocab_size, scoring_seconds));
+    }
+    for (size_t i = 0; options_.with_examples && i < examples_.size(); ++i) {
+      result.examples.push_back(ExampleFields(i));
+    }
+    return result;
+  }
+
+ private:
+  absl::Status NotFinite(size_t example) const {
+    return InvalidError("the model's output for ", examples_[example].place,
+                        " is not finite; did the run diverge?");
+  }
+
+  absl::Status ScoreTargets(const BatchOptions& batches) {
+    const std::vector<std::vector<Score>> scores = ScoreAll(model_, encoded_.requests, batches);
+    for (size_t i = 0; i < examples_.size(); ++i) {
+      answers_[i].scores.resize(std::max<size_t>(examples_[i].choices.size(), 1));
+    }
+    for (size_t request = 0; request < scores.size(); ++request) {
+      const size_t example = encoded_.example_of_request[request];
+      for (size_t text = 0; text < scores[request].size(); ++text) {
+        if (!std::isfinite(scores[request][text].log_probability)) return NotFinite(example);
+        answers_[example].scores[text] += scores[request][text];
+      }
+    }
+    for (size_t i = 0; task_.type == TaskType::kChoice && i < examples_.size(); ++i) {
+      Answer& answer = answers_[i];
+      const auto rank = [&](const Score& score) { return RankingScore(task_, score); };
+      answer.predicted_label = static_cast<int>(std::ranges::max_element(answer.scores, {}, rank) -
+                                                answer.scores.begin());
+      answer.prediction = examples_[i].choices[answer.predicted_label];
+    }
+    return absl::OkStatus();
+  }
+
+  DecodeSettings Decoding() const {
+    DecodeSettings settings = {.max_new_tokens = encoded_.max_new_tokens,
+                               .end_tokens = model_.config().end_tokens,
+                               .beams = static_cast<size_t>(IntOr(task_["beams"], 1)),
+                               .length_penalty = task_["length_penalty"].as_double(),
+                               .temperature = NumberOr(task_["temperature"], 1),
+                               .top_k = static_cast<size_t>(IntOr(task_["top_k"], 0)),
+                               .top_p = NumberOr(task_["top_p"], 1),
+                               .seed = static_cast<uint64_t>(task_["seed"].as_int())};
+    if (settings.end_tokens.empty() && tokenizer_.specials().eos)
+      settings.end_tokens = {*tokenizer_.specials().eos};
+    const bool samples =
+        task_["temperature"].is_number() || settings.top_k > 0 || task_["top_p"].is_number();
+    if (samples && settings.temperature > 1e-4) settings.method = DecodeSettings::kSample;
+    if (task_["beams"].is_int()) settings.method = DecodeSettings::kBeam;
+    if (task_.stop.empty()) return settings;
+    settings.stops = [this](std::span<const Token> tokens) {
+      constexpr size_t kWindow = 8;  // With each byte of a stop text, at most one token more.
+      const size_t longest = std::ranges::max(task_.stop, {}, &std::string::size).size();
+      const auto holds_stop = [&](std::span<const Token> part) {
+        return FirstStop(task_, tokenizer_.Decode(part, Tokenizer::DecodeStyle::kEverything)) !=
+               std::string::npos;
+      };
+      return holds_stop(tokens.last(std::min(tokens.size(), longest + kWindow)));
+    };
+    return settings;
+  }
+
+  absl::Status Generate(const BatchOptions& batches) {
+    generations_ = GenerateAll(model_, encoded_.prompts, Decoding(), batches);
+    for (size_t i = 0; i < examples_.size(); ++i) {
+      if (std::isnan(generations_[i].score.value_or(0))) return NotFinite(i);
+      std::string& output =
+          outputs_.emplace_back(tokenizer_.Decode(generations_[i].tokens, options_.style));
+      output.resize(std::min(output.size(), FirstStop(task_, output)));
+      // A decoder's targets are scored after a space, so its answers may start with one.
+      const bool spaced = !model_.config().has_encoder() && output.starts_with(' ');
+      Answer& answer = answers_[i];
+      answer.prediction = task_.extract ? Extracted(output) : output.substr(spaced ? 1 : 0);
+      const auto label = std::ranges::find(task_.labels, answer.prediction);
+      if (label != task_.labels.end())
+        answer.predicted_label = static_cast<int>(label - task_.labels.begin());
+    }
+    return absl::OkStatus();
+  }
+
+  // The first group that took part in the first match, or else that whole match.
+  std::string Extracted(std::string_view output) const {
+    const std::vector<std::string_view> groups = task_.extract->Groups(output);
+    for (size_t i = 1; i < groups.size(); ++i) {
+      if (groups[i].data() != nullptr) return std::string(Trim(groups[i]));
+    }
+    return groups.empty() ? "" : std::string(Trim(groups[0]));
+  }
+
+  Json ExampleFields(size_t i) const {
+    const Example& example = examples_[i];
+    const Answer& answer = answers_[i];
+    const bool generated = !generations_.empty();
+    Json fields = Json::Object({{"index", i}, {"input", example.input}});
+    if (generated || !example.choices.empty()) {
+      fields.Set("prediction", generated && !task_.extract ? outputs_[i] : answer.prediction);
+    }
+    if (generated && task_.extract) fields.Set("output", outputs_[i]);
+    if (!example.references.empty()) {
+      fields.Set("target", example.references.size() == 1 ? Json(example.references[0])
+                                                          : Json::ListOf(example.references));
+    }
+    if (!example.choices.empty()) {
+      for (const Score& score : answer.scores) fields.Slot("scores").Push(score.log_probability);
+    } else if (!generated) {
+      fields.Set("score", answer.scores[0].log_probability);
+    } else if (generations_[i].score) {
+      fields.Set("score", generations_[i].score);
+    }
+    fields.Set("t5x", T5xInput(i));
+    return fields;
+  }
+
+  Json T5xInput(size_t i) const {
+    const Example& example = examples_[i];
+    Json input = example.row;
+    input.Set("inputs_pretokenized", example.input);
+    std::vector<Token> tokens;
+    tokenizer_.EncodeWithSpecials(example.input, tokens);
+    input.Set("inputs", Json::ListOf(tokens));
+    if (example.references.empty()) return input;
+    input.Set("targets_pretokenized", example.references[0]);
+    tokens.clear();
+    tokenizer_.EncodeWithSpecials(example.references[0], tokens);
+    input.Set("targets", Json::ListOf(tokens));
+    return input;
+  }
+
+  Transformer& model_;
+  const Tokenizer& tokenizer_;
+  const Task& task_;
+  const std::vector<Example>& examples_;
+  const EncodedTask& encoded_;
+  const EvaluateOptions& options_;
+  std::vector<Answer> answers_;
+  std::vector<Generation> generations_;
+  std::vector<std::string> outputs_;
+};
+
+}  // namespace
+
+absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task) {
+  ASSIGN_OR_RETURN(std::vector<Example> examples, ReadExamples(files, task));
+  const uint64_t fingerprint = TaskFingerprint(task, examples);
+  return LoadedTask{std::move(task), std::move(examples), fingerprint};
+}
+
+absl::StatusOr<Result> Evaluate(Transformer& model, const Tokenizer& tokenizer, LoadedTask& loaded,
+                                const EvaluateOptions& options) {
+  const TokenRules rules = RulesFor(model.config(), tokenizer);
+  if (!loaded.encoded || loaded.encoded->rules != rules) {
+    ASSIGN_OR_RETURN(loaded.encoded, EncodeTask(loaded.task, loaded.examples, tokenizer, rules));
+  }
+  return TaskEvaluation(model, tokenizer, loaded, options).Run();
+}
+
+}  // namespace trainyard

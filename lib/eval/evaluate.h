@@ -1,0 +1,34 @@
+#pragma once
+
+// One task on one loaded model.
+
+#include <optional>
+#include <vector>
+
+#include "lib/eval/encoding.h"
+#include "lib/eval/result.h"
+
+namespace trainyard {
+
+// A task with its data read, and tokenised for the model that last used it.
+struct LoadedTask {
+  Task task;
+  std::vector<Example> examples;
+  uint64_t fingerprint = 0;
+  std::optional<EncodedTask> encoded;
+};
+
+absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task);
+
+struct EvaluateOptions {
+  std::string label;  // For the progress bar.
+  size_t max_examples_at_once = SIZE_MAX;
+  Tokenizer::DecodeStyle style = Tokenizer::DecodeStyle::kPlain;
+  bool with_examples = false;
+};
+
+// The summary lacks what only the caller knows: the checkpoint, its step and the precision.
+absl::StatusOr<Result> Evaluate(Transformer& model, const Tokenizer& tokenizer, LoadedTask& loaded,
+                                const EvaluateOptions& options);
+
+}  // namespace trainyard

@@ -1,0 +1,163 @@
+#include "lib/eval/examples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "lib/base/numbers.h"
+#include "lib/base/random.h"
+#include "lib/formats/record_source.h"
+#include "lib/formats/text_records.h"
+#include "lib/job/job.h"
+#include "lib/json/write.h"
+
+namespace trainyard {
+namespace {
+
+// A target that is a whole number, or text that spells one, as every CSV cell is.
+std::optional<int64_t> IndexIn(const Json& target) {
+  if (target.is_bool()) return target.as_bool() ? 1 : 0;
+  const std::optional<double> number =
+      target.is_number() ? target.as_double() : ParseDouble(Trim(TextOr(target)));
+  if (!number || !(std::abs(*number) < 1e9) || *number != std::trunc(*number)) return std::nullopt;
+  return static_cast<int64_t>(*number);
+}
+
+// The target's place among `words`, by its text or as an index.
+absl::StatusOr<int> PlaceOfTarget(const Json& target, const std::vector<std::string>& words,
+                                  std::string_view what) {
+  const int64_t size = std::ssize(words), index = IndexIn(target).value_or(-1);
+  const int64_t by_text =
+      target.is_string() ? std::ranges::find(words, target.as_string()) - words.begin() : size;
+  const bool is_index = index >= 0 && index < size;
+  if (is_index && by_text < size && words[index] != words[by_text]) {
+    return InvalidError("the target ", Describe(target), " is both the text of one of the ", what,
+                        " and the index of another; store indices as JSON numbers");
+  }
+  if (is_index || by_text < size) return static_cast<int>(is_index ? index : by_text);
+  return InvalidError("the target ", Describe(target), " is neither one of the ", size, " ", what,
+                      " nor an index from 0 among them");
+}
+
+absl::Status AppendTexts(const Json& value, std::string_view what,
+                         std::vector<std::string>& texts) {
+  for (const Json& item : value.is_array() ? value.items() : Json::Array{value}) {
+    if (item.is_array() || item.is_object() || item.is_null()) {
+      return InvalidError(what, ": expected text, found ", Describe(item));
+    }
+    texts.push_back(ScalarText(item));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FillTarget(const Task& task, Example& example) {
+  ASSIGN_OR_RETURN(Json target, task.target.Value(example.row));
+  if (!task.labels.empty()) {
+    ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, task.labels, "labels"));
+    target = task.labels[example.label];
+  }
+  if (task.type == TaskType::kChoice) {
+    for (const TextTemplate& choice : task.choices) {
+      ASSIGN_OR_RETURN(const Json value, choice.Value(example.row));
+      RETURN_IF_ERROR(AppendTexts(value, "choices", example.choices));
+    }
+    // Labels such as A to D stand for the choices in order, unless they are the choices.
+    const auto named = std::ranges::find(example.choices, TextOr(target));
+    if (!task.labels.empty())
+      target = named != example.choices.end() ? named - example.choices.begin() : example.label;
+    ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, example.choices, "choices"));
+    target = example.choices[example.label];
+  }
+  RETURN_IF_ERROR(AppendTexts(target, "target", example.references));
+  if (example.references.empty()) example.references = {""};  // As SQuAD 2 marks no answer.
+  return absl::OkStatus();
+}
+
+absl::Status FillExample(const Task& task, Example& example) {
+  // Plain text has the one field "text".
+  const bool is_plain_text = task["input"] == "{inputs}" && example.row["inputs"].is_null() &&
+                             task.type == TaskType::kPerplexity && example.row["text"].is_string();
+  ASSIGN_OR_RETURN(example.input, is_plain_text ? example.row["text"].as_string()
+                                                : task.input.Render(example.row));
+  if (task.weight) {
+    ASSIGN_OR_RETURN(const std::string text, task.weight->Render(example.row));
+    example.weight = ParseDouble(Trim(text)).value_or(-1);
+    if (!(example.weight >= 0 && std::isfinite(example.weight))) {
+      return InvalidError("the weight ", Quote(text), " is not a number from 0 up");
+    }
+  }
+  return task.type == TaskType::kPerplexity ? absl::OkStatus() : FillTarget(task, example);
+}
+
+absl::StatusOr<std::vector<Example>> ReadRows(FileSystem& files, const Task& task, const Json& data,
+                                              int64_t limit) {
+  std::vector<std::pair<std::string, std::string>> aligned;
+  for (const auto& [field, path] : data.members()) aligned.emplace_back(field, path.as_string());
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<RecordSource> source,
+      data.is_string() ? OpenRecords(files, data.as_string()) : OpenAlignedLines(files, aligned));
+  std::vector<Example> examples;
+  while (std::ssize(examples) < limit) {
+    ASSIGN_OR_RETURN(std::optional<Json> row, source->Next());
+    if (!row) break;
+    Example& example = examples.emplace_back();
+    example.place = source->place();
+    example.row = *std::move(row);
+    RETURN_IF_ERROR(At(example.place, FillExample(task, example)));
+  }
+  if (examples.empty())
+    return InvalidError(data.is_string() ? data.as_string() : aligned[0].second, ": has no rows");
+  return examples;
+}
+
+// All examples get the same worked ones, so a decoder reads them once. An example that is itself
+// among them gets the next in its place.
+absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
+                               std::vector<Example>& examples) {
+  const Json& fewshot = task["fewshot"];
+  const size_t count = fewshot["n"].as_int();
+  const bool own_data = fewshot["data"].is_null();
+  ASSIGN_OR_RETURN(std::vector<Example> pool,
+                   ReadRows(files, task, own_data ? task["data"] : fewshot["data"], INT64_MAX));
+  if (fewshot["seed"].is_int()) Random(fewshot["seed"].as_int()).Shuffle(std::span(pool));
+  for (Example& example : examples) {
+    std::string worked;
+    size_t used = 0;
+    for (size_t i = 0; used < count && i < pool.size(); ++i) {
+      if (pool[i].place == example.place) continue;
+      worked += Cat(pool[i].input, " ", pool[i].references[0], "\n\n");
+      ++used;
+    }
+    if (used < count)
+      return InvalidError(task.file, ": fewshot: the data has too few rows for ", count);
+    example.input.insert(0, worked);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task) {
+  ASSIGN_OR_RETURN(std::vector<Example> examples,
+                   ReadRows(files, task, task["data"], IntOr(task["num_examples"], INT64_MAX)));
+  if (IntOr(task["fewshot"]["n"], 0) > 0) {
+    if (task.type == TaskType::kPerplexity)
+      return InvalidError(task.file, ": fewshot: needs a target");
+    RETURN_IF_ERROR(AddWorkedExamples(files, task, examples));
+  }
+  return examples;
+}
+
+uint64_t TaskFingerprint(const Task& task, const std::vector<Example>& examples) {
+  Json settings = task.settings;
+  for (const char* key : {"data", "fewshot", "description", "num_examples"}) settings.Erase(key);
+  uint64_t hash = HashJson(settings);
+  for (const Example& example : examples) {
+    hash = HashJson(Json::List({example.input, Json::ListOf(example.references),
+                                Json::ListOf(example.choices), example.label, example.weight}),
+                    hash);
+  }
+  return hash;
+}
+
+}  // namespace trainyard

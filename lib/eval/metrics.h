@@ -1,0 +1,42 @@
+#pragma once
+
+// The table of metrics. trainyard-task(5) defines each.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/eval/examples.h"
+#include "lib/eval/scoring.h"
+
+namespace trainyard {
+
+// What the model made of one example.
+struct Answer {
+  std::string prediction;     // As it is compared with the target.
+  int predicted_label = -1;   // Among the choices or the labels; -1 if it is none of them.
+  std::vector<Score> scores;  // Of each choice, or of the target alone; empty if not scored.
+};
+
+struct MetricValues {
+  Json values = Json::Object(), standard_errors = Json::Object();
+};
+
+// An error, naming no place, if one of the task's metrics is unknown or does not suit the task.
+absl::Status CheckMetrics(const Task& task);
+
+// Whether a metric looks at the target's log-probability alone, as `loss` does.
+bool NeedsScoresOnly(std::string_view metric);
+bool NeedsScores(const Task& task);
+
+absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
+                                            std::span<const Answer> answers);
+
+// By the name of a reported value, ours or another program's: losses, perplexities and errors fall.
+bool LowerIsBetter(std::string_view key);
+
+// A choice's score as the task ranks it.
+double RankingScore(const Task& task, const Score& score);
+
+}  // namespace trainyard

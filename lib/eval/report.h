@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/cli/output.h"
+#include "lib/eval/result.h"
+
+namespace trainyard {
+
+// Whose result it is.
+struct ResultLabel {
+  std::string checkpoint;
+  std::optional<int64_t> step;
+  std::string task;
+  std::string job;  // May be empty.
+};
+
+// Prints results as records, or at the end as a table of step by metric, and picks the best.
+class Report {
+ public:
+  // Borrows `out`. `best_metric` may be empty, and may end in ":min" or ":max". With `live`, a
+  // table also shows each result as it comes.
+  Report(Output& out, std::string_view best_metric, bool live);
+
+  absl::Status Add(const ResultLabel& label, const Result& result, bool cached, bool with_examples);
+
+  // An error if there are results and none has the best metric.
+  absl::Status Finish();
+
+ private:
+  using Curve = std::vector<Json>;  // The `metrics` records of one job's task.
+  const Json* BestOf(const Curve& curve, const std::string& metric) const;
+  absl::Status WriteTable(const Curve& curve);
+
+  Output& out_;
+  std::string best_metric_;
+  std::optional<bool> lower_is_better_;
+  bool live_;
+  std::vector<Curve> curves_;
+};
+
+}  // namespace trainyard

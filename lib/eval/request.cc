@@ -1,0 +1,109 @@
+#include "lib/eval/request.h"
+
+#include <cstdlib>
+
+#include "lib/base/numbers.h"
+#include "lib/job/paths.h"
+
+namespace trainyard {
+namespace {
+
+absl::StatusOr<int64_t> ShardIndexFromScheduler() {
+  const auto variable = [](const char* name) {
+    const char* text = std::getenv(name);
+    return ParseInt(text != nullptr ? text : "");
+  };
+  if (const auto index = variable("JOB_COMPLETION_INDEX")) return *index;
+  if (const auto index = variable("SLURM_ARRAY_TASK_ID"))
+    return *index - variable("SLURM_ARRAY_TASK_MIN").value_or(0);
+  if (const auto index = variable("SLURM_PROCID")) return *index;
+  return UsageError(
+      "--shard: auto needs JOB_COMPLETION_INDEX, SLURM_ARRAY_TASK_ID or SLURM_PROCID");
+}
+
+void FillText(std::string& setting, const Json& value) {
+  if (setting.empty()) setting = TextOr(value);
+}
+
+void FillTexts(std::vector<std::string>& setting, const Json& list) {
+  if (!setting.empty()) return;
+  for (const Json& item : list.items()) setting.push_back(item.as_string());
+}
+
+void FillNumber(std::optional<int64_t>& setting, const Json& value) {
+  if (!setting && value.is_int()) setting = value.as_int();
+}
+
+}  // namespace
+
+absl::StatusOr<Shard> ParseShard(std::string_view text) {
+  const std::vector<std::string_view> parts = Split(text, '/');
+  Shard shard = {ParseInt(parts.front()).value_or(-1), ParseInt(parts.back()).value_or(0)};
+  if (parts.front() == "auto") {
+    ASSIGN_OR_RETURN(shard.index, ShardIndexFromScheduler());
+  }
+  if (parts.size() == 2 && shard.index >= 0 && shard.index < shard.count) return shard;
+  return UsageError("--shard: ", Quote(text),
+                    parts.front() == "auto" ? Cat(", with index ", shard.index, ",") : "",
+                    " is not I/N or auto/N with I from 0 to N-1");
+}
+
+LoadOptions EvalRequest::load_options() const {
+  return {precision == "int8"   ? Precision::kInt8
+          : precision == "bf16" ? Precision::kBfloat16
+                                : Precision::kFloat32,
+          DtypeNamed(restore_dtype)};
+}
+
+absl::StatusOr<std::vector<RestoreOptions::Rule>> ParseAssignmentMap(const Json& pairs) {
+  std::vector<RestoreOptions::Rule> rules;
+  for (const Json& pair : pairs.items()) {
+    const Json::Array& parts = pair.items();
+    if (parts.size() != 2 || !parts[0].is_string() ||
+        !(parts[1].is_string() || parts[1].is_null())) {
+      return InvalidError("assignment_map: each rule is a pattern, and a replacement or null");
+    }
+    rules.push_back({parts[0].as_string()});
+    if (parts[1].is_string()) rules.back().replacement = parts[1].as_string();
+  }
+  return rules;
+}
+
+absl::Status ApplyJob(const Job& job, EvalRequest& request) {
+  const Json& eval = job["eval"];
+  request.job = TextOr(job["name"]);
+  FillTexts(request.paths, eval["checkpoints"]);
+  if (request.paths.empty() && job["train"]["output_dir"].is_string()) {
+    request.paths = {job["train"]["output_dir"].as_string()};
+  }
+  if (request.paths.empty())
+    return InvalidError(job.place(), ": has neither eval.checkpoints nor train.output_dir");
+  if (request.exec.empty() && request.task_options.overrides["data"].is_null())
+    FillTexts(request.tasks, eval["tasks"]);
+  FillText(request.mode, eval["mode"]);
+  FillText(request.output_folder, eval["output_dir"]);
+  FillText(request.task_options.split, eval["split"]);
+  FillText(request.restore_dtype, eval["restore_dtype"]);
+  FillText(request.tokenizer, job["model"]["tokenizer"]);
+  FillNumber(request.batch_size, eval["batch_size"]);
+  FillNumber(request.extra_ids, eval["extra_ids"]);
+  request.open.base_hint = TextOr(job["model"]["path"]);
+  request.open.config = job["model"]["config"];
+  request.fallback_to_scratch |= BoolOr(eval["fallback_to_scratch"], false);
+  FillNumber(request.fallback_seed, eval["fallback_init_rng"]);
+  for (const char* key :
+       {"num_examples", "max_input_tokens", "max_new_tokens", "beams", "length_penalty",
+        "temperature", "top_k", "top_p", "z_loss", "label_smoothing", "loss_normalizing_factor",
+        "training_eval", "eval_steps"}) {
+    Json& overrides = request.task_options.overrides;
+    if (!overrides[key].is_null() || eval[key].is_null()) continue;
+    overrides.Set(key, eval[key]);
+    ForgetLines(overrides);
+  }
+  if (!request.open.restore.assignment_map.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(request.open.restore.assignment_map,
+                   At(job.place(), ParseAssignmentMap(eval["assignment_map"])));
+  return absl::OkStatus();
+}
+
+}  // namespace trainyard

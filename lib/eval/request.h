@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/eval/task.h"
+#include "lib/job/job.h"
+#include "lib/model/model_files.h"
+
+namespace trainyard {
+
+// This process takes one share, `index` from 0, of a run's checkpoints.
+struct Shard {
+  int64_t index = 0, count = 1;
+};
+
+// From "I/N" or "auto/N". The error is a UsageError.
+absl::StatusOr<Shard> ParseShard(std::string_view text);
+
+// What to evaluate, and how. An empty text means that nothing has said.
+struct EvalRequest {
+  std::vector<std::string> paths;
+  std::string job;   // Its name, if a job asked.
+  std::string mode;  // "specific", "latest" or "all".
+  std::string output_folder;
+  std::vector<std::string> tasks;  // Files or names.
+  TaskOptions task_options = {.split = ""};
+
+  OpenOptions open;
+  std::string tokenizer;
+  std::optional<int64_t> extra_ids;
+  std::string precision = "float32", restore_dtype;
+  std::optional<int64_t> batch_size;
+  bool fallback_to_scratch = false;
+  std::optional<int64_t> fallback_seed;
+  std::string gin;  // The resolved gin config, if the request came from one.
+
+  std::vector<std::string> exec;  // Another evaluator, in place of tasks.
+  std::string exec_name;
+
+  bool watch = false;
+  std::optional<double> idle_timeout_seconds;
+  Shard shard;
+  bool with_examples = false;
+
+  LoadOptions load_options() const;
+};
+
+// Fills in from a complete job what the command line left open.
+absl::Status ApplyJob(const Job& job, EvalRequest& request);
+
+// From a list of [pattern, replacement or null] pairs.
+absl::StatusOr<std::vector<RestoreOptions::Rule>> ParseAssignmentMap(const Json& pairs);
+
+}  // namespace trainyard
