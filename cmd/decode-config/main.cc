@@ -1,16 +1,119 @@
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/escaping.h"
+
 #include "lib/cli/job_input.h"
 #include "lib/cli/run_command.h"
+#include "lib/config/dialect.h"
+#include "lib/config/elasticdl.h"
 #include "lib/io/local_file_system.h"
+#include "lib/io/path.h"
+#include "lib/json/write.h"
+
+namespace trainyard {
+namespace {
+
+struct DecodeOptions {
+  JobOptions jobs;
+  std::string emit = "job";
+  std::string split_folder;
+  bool encode = false;
+};
+
+Json DecodedTableRow(const Json& job) {
+  Json rows = Json::List({Json::Object({{"setting", "name"}, {"value", job["name"]}})});
+  for (const Section& section : SettingSections()) {
+    for (const auto& [key, value] : job[section.name].members()) {
+      rows.Push(Json::Object(
+          {{"setting", Cat(section.name, ".", key)}, {"value", TextOr(value, ToJsonText(value))}}));
+    }
+  }
+  return rows;
+}
+
+class JobWriter {
+ public:
+  JobWriter(Context& context, const DecodeOptions& options)
+      : context_(context), options_(options) {}
+
+  absl::Status Write(const Job& job) {
+    const bool as_source = options_.emit == "source";
+    if (!as_source && !options_.encode && options_.split_folder.empty())
+      return context_.out().Write(job.record);
+    ASSIGN_OR_RETURN(const Json value, as_source ? SourceConfig(job) : job.record);
+    std::string text =
+        as_source && !options_.encode ? SourceText(job, value) : ToJsonText(value) + "\n";
+    if (options_.encode) text = absl::Base64Escape(text) + "\n";
+    const std::string_view extension = options_.encode ? ".b64"
+                                       : as_source     ? SourceExtension(job)
+                                                       : ".json";
+    if (!options_.split_folder.empty()) return WriteFile(job, extension, text);
+    const bool follows = std::exchange(wrote_any_, true);
+    if (follows && extension == ".gin")
+      return InvalidError(job.place(), ": gin configs cannot share a stream; use --split");
+    return context_.out().WriteText(follows && extension == ".yaml" ? "---\n" + text : text);
+  }
+
+ private:
+  // A file that would not change is left alone, so that Make does not redo what follows from it.
+  absl::Status WriteFile(const Job& job, std::string_view extension, const std::string& text) {
+    const std::string name = Cat(TextOr(job["name"]), extension);
+    if (name.find('/') != std::string::npos || name.starts_with('.') || name != Printable(name)) {
+      return InvalidError(job.place(), ": the name ", Quote(TextOr(job["name"])),
+                          " cannot name a file");
+    }
+    if (!names_.insert(name).second)
+      return InvalidError(job.place(), ": an earlier job has the name ",
+                          Quote(TextOr(job["name"])));
+    const std::string path = JoinPath(options_.split_folder, name);
+    if (context_.files().ReadFile(path, text.size()).value_or("") != text) {
+      RETURN_IF_ERROR(context_.files().PutAtomic(path, text));
+    }
+    return context_.out().Write(
+        Json::Object({{"kind", "file"}, {"name", job["name"]}, {"path", path}}));
+  }
+
+  Context& context_;
+  const DecodeOptions& options_;
+  bool wrote_any_ = false;
+  absl::flat_hash_set<std::string> names_;
+};
+
+absl::Status Decode(Context& context, DecodeOptions& options) {
+  const std::vector<std::string>& after = context.arguments().after_dashes;
+  if (!after.empty() && IsElasticDlCommand(after[0]) && after[0] != "clean")
+    options.jobs.elasticdl = after;
+  if (options.split_folder.empty()) context.out().SetTableView(DecodedTableRow);
+  JobWriter writer(context, options);
+  return ForEachJob(context, options.jobs, [&](Job& job) { return writer.Write(job); });
+}
+
+}  // namespace
+}  // namespace trainyard
 
 int main(int argc, char** argv) {
   using namespace trainyard;
-  JobOptions jobs;
-  Command command = {.name = "decode-config",
-                     .summary = "turn any training config into job records",
-                     .operands = "[FILE...]"};
-  AddJobOptions(command, jobs);
+  DecodeOptions options;
+  Command command = {
+      .name = "decode-config",
+      .summary = "turn any training config into job records, or back",
+      .operands = "[FILE...] | -- train|evaluate|predict ELASTICDL_FLAG...",
+      .options = {{"sweep", "KEY=A,B,...", "make a job for each combination of values",
+                   &options.jobs.sweeps},
+                  {"emit",
+                   "WHAT",
+                   "the record, or the trainer's own config",
+                   &options.emit,
+                   0,
+                   {},
+                   {"job", "source"}},
+                  {"split", "DIR", "write a file for each job", &options.split_folder},
+                  {"encode", "", "write base64 JSON, for a variable", &options.encode}},
+      .examples = {
+          "decode-config axolotl.yml | estimate",
+          "decode-config axolotl.yml --sweep lora_r=8,64 --emit source --split configs",
+          "decode-config --gin_file=eval.gin --gin.CHECKPOINT_PATH=\\'run/checkpoint_5\\'"}};
+  AddJobOptions(command, options.jobs);
   LocalFileSystem files;
-  return RunCommand(command, argc, argv, files, [&](Context& context) {
-    return ForEachJob(context, jobs, [&](Job& job) { return context.out().Write(job.record); });
-  });
+  return RunCommand(command, argc, argv, files,
+                    [&](Context& context) { return Decode(context, options); });
 }

@@ -1,49 +1,234 @@
 #include "lib/cli/job_input.h"
 
-#include "lib/config/changes.h"
+#include "lib/base/environment.h"
+#include "lib/config/dialect.h"
 #include "lib/config/documents.h"
+#include "lib/config/elasticdl.h"
+#include "lib/config/yaml.h"
 #include "lib/io/path.h"
+#include "lib/io/text.h"
 #include "lib/job/paths.h"
+#include "lib/json/parse.h"
 
 namespace trainyard {
+namespace {
+
+struct JobVariable {
+  const char* name;
+  bool is_path;
+  std::string_view dialect;  // Of what it holds, unless that is a job record.
+};
+// The first that is set wins.
+constexpr JobVariable kJobVariables[] = {
+    {"ESTIMATOR_INPUT_JSON_ENV_VAR", false, "fm-training-estimator"},
+    {"ESTIMATOR_INPUT_JSON_PATH", true, "fm-training-estimator"},
+    {"SFT_TRAINER_CONFIG_JSON_ENV_VAR", false, "fms-hf-tuning"},
+    {"SFT_TRAINER_CONFIG_JSON_PATH", true, "fms-hf-tuning"},
+    {"SMDEBUG_CONFIG_FILE_PATH", true, "smdebug"}};
+
+// The `debug` section that smdebug's variables describe, as a partial job.
+absl::StatusOr<Json> DebugFromVariables(FileSystem& files) {
+  Json partial;
+  if (const std::string path = Variable("SMDEBUG_CONFIG_FILE_PATH"); !path.empty()) {
+    ASSIGN_OR_RETURN(Json hook, ReadJsonFile(files, path, kMaxConfigBytes));
+    Warnings unused;
+    ASSIGN_OR_RETURN(const std::vector<Json> decoded,
+                     DecodeConfig(files, "smdebug", std::move(hook), path, unused));
+    partial.Set("debug", decoded.front()["debug"]);
+  }
+  const std::string path = Variable("TENSORBOARD_CONFIG_FILE_PATH");
+  // Under SageMaker only that file decides; elsewhere the hook's own settings come first.
+  if (!Variable("TRAINING_JOB_NAME").empty()) SetPath(partial, "debug.tensorboard_path", Json());
+  if (!path.empty() && partial["debug"]["tensorboard_path"].is_null()) {
+    ASSIGN_OR_RETURN(const Json tensorboard, ReadJsonFile(files, path, kMaxConfigBytes));
+    SetPath(partial, "debug.tensorboard_path", tensorboard["LocalPath"]);
+  }
+  ForgetLines(partial);
+  return partial;
+}
+
+ConfigInput GinInput(Json config, std::string file) {
+  const std::string name(file.empty() || file == "stdin" ? "job" : Stem(file));
+  return {std::move(config), file.empty() ? "gin" : std::move(file), "t5x", name};
+}
+
+class JobLoop {
+ public:
+  JobLoop(Context& context, const JobOptions& options, absl::FunctionRef<absl::Status(Job&)> body)
+      : context_(context), options_(options), body_(body) {}
+
+  absl::Status Run() {
+    const std::vector<std::string>& operands = context_.arguments().operands;
+    if (!options_.elasticdl.empty()) return RunElasticDl();
+    const bool gin_operand =
+        std::ranges::any_of(operands, [&](const std::string& name) { return IsGin(name); });
+    if (!options_.gin.empty() && operands.empty()) {
+      RETURN_IF_ERROR(Start(Json()));
+      ASSIGN_OR_RETURN(Json config, ReadGin(context_.files(), options_.gin));
+      Make(GinInput(std::move(config), options_.gin.files.empty() ? "" : options_.gin.files.back()),
+           {});
+      return absl::OkStatus();
+    }
+    Job gin;
+    if (!options_.gin.empty() && !gin_operand) {
+      ASSIGN_OR_RETURN(gin, LoadGinJob(context_.files(), options_.gin));
+      for (const std::string_view key : {"kind", "version", "name", "id", "source"})
+        gin.record.Erase(key);
+    }
+    RETURN_IF_ERROR(Start(gin.record));
+    for (const std::string& operand : operands) {
+      if (!context_.stopped()) context_.Report(ReadOperand(operand));
+    }
+    if (!operands.empty()) return absl::OkStatus();
+    if (!options_.from_flags.is_null()) {
+      Make({Json::Object(), "the command line", kOwnDialect, "job"}, {});
+      return absl::OkStatus();
+    }
+    if (!StandardInputIsTerminal()) RETURN_IF_ERROR(ReadOperand("-"));
+    return documents_ > 0 ? absl::OkStatus() : ReadVariables();
+  }
+
+ private:
+  bool IsGin(std::string_view operand) const {
+    return operand.ends_with(".gin") || options_.dialect == "t5x";
+  }
+
+  absl::Status Start(const Json& on_top) {
+    JobEdits edits = options_;
+    if (!on_top.is_null()) Overlay(edits.from_flags, on_top);
+    Warnings warnings;
+    ASSIGN_OR_RETURN(maker_, JobMaker::Create(context_.files(), edits, warnings));
+    return Tell(warnings);
+  }
+
+  absl::Status Tell(const Warnings& warnings) {
+    if (options_.strict && !warnings.empty()) return InvalidError(warnings.front());
+    for (const std::string& warning : warnings) context_.Warn(warning);
+    return absl::OkStatus();
+  }
+
+  void Make(ConfigInput input, Warnings found) {
+    maker_->ForEachJob(std::move(input), std::move(found),
+                       [&](absl::StatusOr<Job>& job, Warnings& warnings) {
+                         absl::Status status = Tell(warnings);
+                         if (status.ok()) status = job.ok() ? body_(*job) : job.status();
+                         context_.Report(status);
+                         return !context_.stopped();
+                       });
+  }
+
+  void Read(std::unique_ptr<ByteSource> source, const std::string& stem,
+            std::string_view usual_dialect) {
+    const std::string file = source->name();
+    documents_ = 0;
+    ForEachDocument(std::move(source), [&](absl::StatusOr<Document> document) {
+      ++documents_;
+      context_.Report(document.status());
+      if (!document.ok()) return !context_.stopped();
+      std::string_view dialect = options_.dialect;
+      if (dialect.empty() && !usual_dialect.empty()) {
+        const std::string_view detected = DetectDialect(document->value);
+        const bool vague = detected == "training-arguments" ||
+                           (detected.empty() &&
+                            (!document->value.members().empty() || usual_dialect == "smdebug"));
+        dialect = vague ? usual_dialect : detected;
+      }
+      Make({std::move(document->value), file, dialect,
+            documents_ == 1 ? stem : Cat(stem, "-", documents_)},
+           std::move(document->warnings));
+      return !context_.stopped();
+    });
+  }
+
+  absl::Status ReadOperand(const std::string& operand) {
+    ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> source, context_.OpenInput(operand));
+    if (IsGin(operand)) {
+      ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+      ASSIGN_OR_RETURN(const std::string text, source->ReadAll(kMaxConfigBytes));
+      ASSIGN_OR_RETURN(Json config, ParseGin(context_.files(), text, source->name(), options_.gin));
+      ++documents_;
+      Make(GinInput(std::move(config), source->name()), {});
+      return absl::OkStatus();
+    }
+    const bool has_name = operand != "-" && !operand.starts_with("/dev/");
+    Read(std::move(source), has_name ? std::string(Stem(operand)) : "job", "");
+    return documents_ == 0 && has_name ? InvalidError(operand, ": is empty") : absl::OkStatus();
+  }
+
+  absl::Status ReadVariables() {
+    for (const JobVariable& variable : kJobVariables) {
+      const std::string value = Variable(variable.name);
+      if (value.empty()) continue;
+      ASSIGN_OR_RETURN(const Json debug, DebugFromVariables(context_.files()));
+      RETURN_IF_ERROR(Start(debug));
+      std::unique_ptr<ByteSource> source = std::make_unique<MemorySource>(variable.name, value);
+      if (variable.is_path) {
+        ASSIGN_OR_RETURN(source, At(variable.name, context_.files().OpenStream(value)));
+      }
+      Read(std::move(source), variable.is_path ? std::string(Stem(value)) : "job",
+           variable.dialect);
+      return documents_ > 0 ? absl::OkStatus() : InvalidError(variable.name, ": holds no config");
+    }
+    // An empty pipe is no fault: the command before may have held every job back.
+    if (!StandardInputIsTerminal()) return absl::OkStatus();
+    return UsageError("no job; name a file, pipe one in, or set ESTIMATOR_INPUT_JSON_PATH");
+  }
+
+  absl::Status RunElasticDl() {
+    Warnings warnings;
+    ASSIGN_OR_RETURN(Json flags, ParseElasticDlFlags(options_.elasticdl, warnings));
+    RETURN_IF_ERROR(Start(Json()));
+    Make({std::move(flags), options_.elasticdl.front(), "elasticdl", "job"}, std::move(warnings));
+    return absl::OkStatus();
+  }
+
+  Context& context_;
+  const JobOptions& options_;
+  absl::FunctionRef<absl::Status(Job&)> body_;
+  std::optional<JobMaker> maker_;
+  int64_t documents_ = 0;  // In the source being read.
+};
+
+}  // namespace
+
+void AddGinOptions(Command& command, GinFlags& flags) {
+  command.options.insert(
+      command.options.end(),
+      {{"gin_file", "FILE", "a T5X gin file; later ones override earlier ones", &flags.files},
+       {"gin_search_paths", "DIR,...", "where else gin files are looked for", &flags.search_paths},
+       {"gin_bindings", "BINDING", "a line of gin, applied after the files", &flags.bindings},
+       {"gin.", "NAME=VALUE", "the same; text needs quotes that survive the shell",
+        &flags.bindings}});
+}
 
 void AddJobOptions(Command& command, JobOptions& options) {
   command.options.insert(
       command.options.end(),
       {{"defaults", "FILE", "lay a partial job underneath each job", &options.defaults_files},
        {"set", "KEY=VALUE", "change a setting; null removes it", &options.changes},
-       {"strict", "", "make warnings about a job's settings errors", &options.strict}});
+       {"strict", "", "make warnings about a job's settings errors", &options.strict},
+       {.name = "dialect",
+        .value_name = "NAME",
+        .help = "whose config it is (default: told by its keys)",
+        .target = &options.dialect,
+        .choices = DialectNames()}});
+  AddGinOptions(command, options.gin);
 }
 
 absl::Status ForEachJob(Context& context, const JobOptions& options,
                         absl::FunctionRef<absl::Status(Job&)> body) {
-  const auto run = [&](Job job) -> absl::Status {
-    if (!options.from_flags.is_null()) Overlay(job.record, options.from_flags);
-    for (const std::string& text : options.changes) {
-      ASSIGN_OR_RETURN(const Change change, ParseChange(text));
-      ASSIGN_OR_RETURN(const std::string path, ResolveKey(job.record, change.key));
-      SetPath(job.record, path, ValueAt(path, change.text));
-    }
-    Warnings warnings;
-    RETURN_IF_ERROR(CompleteJob(job, Stem(job.file), warnings));
-    for (const std::string& warning : warnings) context.Warn(warning);
-    return body(job);
-  };
-  std::vector<std::string> operands = context.arguments().operands;
-  if (operands.empty() && !options.from_flags.is_null()) return run({Json::Object(), "job"});
-  if (operands.empty()) operands.emplace_back("-");
-  for (const std::string& operand : operands) {
-    auto source = context.OpenInput(operand);
-    context.Report(source.status());
-    if (!source.ok()) continue;
-    const std::string name = (*source)->name();
-    ForEachDocument(*std::move(source), [&](absl::StatusOr<Document> document) {
-      context.Report(document.ok() ? run({document->value, name, document->value.line()})
-                                   : document.status());
-      return !context.stopped();
-    });
-  }
-  return absl::OkStatus();
+  return JobLoop(context, options, body).Run();
+}
+
+absl::StatusOr<Job> LoadGinJob(FileSystem& files, const GinFlags& flags) {
+  ASSIGN_OR_RETURN(Json config, ReadGin(files, flags));
+  ConfigInput input = GinInput(std::move(config), flags.files.empty() ? "" : flags.files.back());
+  Warnings warnings;
+  ASSIGN_OR_RETURN(std::vector<Json> records,
+                   DecodeConfig(files, "t5x", std::move(input.config), input.file, warnings));
+  Job job = {std::move(records.front()), input.file};
+  RETURN_IF_ERROR(CompleteJob(job, input.default_name, warnings));
+  return job;
 }
 
 }  // namespace trainyard

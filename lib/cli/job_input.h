@@ -9,21 +9,23 @@
 #include "absl/functional/function_ref.h"
 
 #include "lib/cli/context.h"
+#include "lib/config/gin.h"
+#include "lib/config/job_maker.h"
 #include "lib/job/job.h"
 
 namespace trainyard {
 
-struct JobOptions {
-  std::vector<std::string> defaults_files;
-  std::vector<std::string> changes;  // KEY=VALUE
+// `from_flags` is the partial job that a command's own options spell out, as --data does. With no
+// operand it is the job; otherwise it is laid over each job that is read. So is the job of `gin`.
+struct JobOptions : JobEdits {
   bool strict = false;
-
-  // A partial job that the command's own options spell out, as --data does; null if they do not.
-  // With no operand it is the job. Otherwise it is laid over each job that is read.
-  Json from_flags;
+  std::string dialect;
+  GinFlags gin;
+  // An ElasticDL command line, from its subcommand on. If it is given, it is the only job.
+  std::vector<std::string> elasticdl;
 };
 
-// Adds --defaults, --set, --strict and the other options of job loading.
+// Adds --defaults, --set, --strict, --dialect and gin's flags.
 void AddJobOptions(Command& command, JobOptions& options);
 
 // Calls `body` with each complete job of the operands, in order. With no operand it reads standard
@@ -31,5 +33,10 @@ void AddJobOptions(Command& command, JobOptions& options);
 // or for which `body` fails, is reported and the rest go on; `body` puts job.place() in its errors.
 absl::Status ForEachJob(Context& context, const JobOptions& options,
                         absl::FunctionRef<absl::Status(Job&)> body);
+
+// For a command that takes gin's flags and no other job options: --gin_file, --gin_search_paths,
+// --gin_bindings and --gin.NAME=VALUE, and the complete job that they describe.
+void AddGinOptions(Command& command, GinFlags& flags);
+absl::StatusOr<Job> LoadGinJob(FileSystem& files, const GinFlags& flags);
 
 }  // namespace trainyard

@@ -156,7 +156,7 @@ class DocumentSplitter {
       going_ = visit_(values.status());
       return;
     }
-    for (Json& value : *values) Emit({std::move(value), true, std::exchange(warnings, {})});
+    for (Json& value : *values) Emit({std::move(value), std::exchange(warnings, {})});
   }
 
   void FlushBase64() {
@@ -175,8 +175,7 @@ class DocumentSplitter {
       return;
     }
     for (Json& item : document.value.mutable_items()) {
-      going_ = going_ && visit_(Document{std::move(item), document.is_yaml,
-                                         std::exchange(document.warnings, {})});
+      going_ = going_ && visit_(Document{std::move(item), std::exchange(document.warnings, {})});
     }
   }
 

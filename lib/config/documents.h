@@ -16,7 +16,7 @@ namespace trainyard {
 
 struct Document {
   Json value;
-  bool is_yaml = false;
+
   Warnings warnings;
 };
 

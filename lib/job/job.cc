@@ -133,7 +133,7 @@ std::string Job::PlaceOf(std::string_view section, std::string_view key) const {
   return Cat(place(), ": ", section, ".", key);
 }
 
-absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warnings) {
+absl::Status CheckJobFields(Job& job, Warnings& warnings) {
   RETURN_IF_ERROR(CheckFields(TopLevelFields(), {job.file, ""}, job.record, warnings));
   if (const int64_t version = IntOr(job["version"], kJobVersion); version != kJobVersion) {
     return UnsupportedError(job.place(), ": the job has version ", version,
@@ -144,9 +144,13 @@ absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warn
       RETURN_IF_ERROR(CheckFields(section.fields, {job.file, section.name}, *settings, warnings));
     }
   }
-  RETURN_IF_ERROR(CheckVolumes(job, warnings));
-  RETURN_IF_ERROR(CheckConflicts(job));
   WarnOfMisplacedKeys(job, warnings);
+  return CheckVolumes(job, warnings);
+}
+
+absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warnings) {
+  RETURN_IF_ERROR(CheckJobFields(job, warnings));
+  RETURN_IF_ERROR(CheckConflicts(job));
   DropStaleResults(job, warnings);
   SetHeader(job.record, default_name);
   return absl::OkStatus();

@@ -35,6 +35,9 @@ std::span<const Section> SettingSections();
 FieldTable TopLevelFields();
 FieldTable VolumeFields();
 
+// Checks each setting by itself, as is right for a partial job.
+absl::Status CheckJobFields(Job& job, Warnings& warnings);
+
 // Checks every section, fills in `kind`, `version`, `id` and, if there is none, `name`, and drops
 // each result whose settings have changed. A complete job is left as it is.
 absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warnings);

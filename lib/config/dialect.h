@@ -1,0 +1,40 @@
+#pragma once
+
+// Other tools' configs to job records, and back.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/io/file_system.h"
+#include "lib/job/job.h"
+
+namespace trainyard {
+
+inline constexpr std::string_view kOwnDialect = "job";
+
+std::vector<std::string> DialectNames();
+
+// By its keys; empty if nothing tells.
+std::string_view DetectDialect(const Json& config);
+
+// The jobs of a config, not yet complete. Each keeps the config in `source`, with any DeepSpeed or
+// accelerate file that it names. Those are looked for from the working folder, then from the folder
+// of `file` upwards.
+absl::StatusOr<std::vector<Json>> DecodeConfig(FileSystem& files, std::string_view dialect,
+                                               Json config, std::string_view file,
+                                               Warnings& warnings);
+
+// Brings a job's settings and its `source.config` together after either was changed from `before`.
+// A change that the dialect cannot express is left in the settings alone.
+absl::Status Reconcile(const Json& before, Json& record);
+
+// The trainer's own config with every change applied; for a job of no other dialect, the record
+// without its results. A change to model, train or data that it cannot express is an error.
+absl::StatusOr<Json> SourceConfig(const Job& job);
+
+// SourceConfig's result in the syntax that its trainer reads, and the extension for that.
+std::string SourceText(const Job& job, const Json& config);
+std::string_view SourceExtension(const Job& job);
+
+}  // namespace trainyard

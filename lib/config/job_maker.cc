@@ -1,0 +1,141 @@
+#include "lib/config/job_maker.h"
+
+#include "lib/base/suggest.h"
+#include "lib/config/dialect.h"
+#include "lib/config/documents.h"
+#include "lib/io/path.h"
+#include "lib/job/paths.h"
+
+namespace trainyard {
+namespace {
+
+absl::Status ApplyChange(const Change& change, Json& record) {
+  ASSIGN_OR_RETURN(const std::string path,
+                   At(Cat("--set ", change.key), ResolveKey(record, change.key)));
+  SetPath(record, path, ValueAt(path, change.text));
+  return absl::OkStatus();
+}
+
+// So that no two members of a sweep write to one folder.
+void NameMember(const std::string& suffix, const std::vector<Change>& swept, Json& record) {
+  const std::string name = Cat(TextOr(record["name"]), suffix);
+  record.Set("name", name);
+  for (const std::string_view path :
+       {"train.output_dir", "eval.output_dir", "debug.path", "debug.tensorboard_path"}) {
+    const auto is_swept = [&](const Change& change) { return path.ends_with(change.key); };
+    const std::string_view folder = TextOr(GetPath(record, path));
+    if (folder.empty() || (swept.size() == 1 && is_swept(swept[0]))) continue;
+    SetPath(record, path, JoinPath(folder, name));
+  }
+}
+
+// Adds what `record` lacks, and keeps its own order.
+void Underlay(Json& record, const Json& defaults) {
+  for (const auto& [key, value] : defaults.members()) {
+    Json& own = record.Slot(key);
+    if (own.is_null()) own = value;
+    if (own.is_object()) Underlay(own, value);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<JobMaker> JobMaker::Create(FileSystem& files, const JobEdits& edits,
+                                          Warnings& warnings) {
+  JobMaker maker(files);
+  maker.on_top_ = edits.from_flags;
+  for (const std::string& text : edits.changes) {
+    ASSIGN_OR_RETURN(Change change, At("--set", ParseChange(text)));
+    maker.changes_.push_back(std::move(change));
+  }
+  ASSIGN_OR_RETURN(maker.sweep_, At("--sweep", Sweep::Parse(edits.sweeps)));
+  for (const std::string& path : edits.defaults_files) {
+    ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> source, files.OpenStream(path));
+    absl::Status status;
+    ForEachDocument(std::move(source), [&](absl::StatusOr<Document> document) {
+      status = document.status();
+      if (!status.ok()) return false;
+      ConfigInput input = {std::move(document->value), path};
+      absl::StatusOr<std::vector<Json>> records = maker.Decode(input, warnings);
+      status = records.status();
+      for (Json& record : std::move(records).value_or(std::vector<Json>())) {
+        Job partial = {std::move(record), path};
+        status.Update(CheckJobFields(partial, warnings));
+        for (const std::string_view key : {"id", "source", "estimate", "bench"})
+          partial.record.Erase(key);
+        Overlay(maker.defaults_, partial.record);
+      }
+      return status.ok();
+    });
+    RETURN_IF_ERROR(status);
+  }
+  ForgetLines(maker.defaults_);
+  return maker;
+}
+
+absl::StatusOr<std::vector<Json>> JobMaker::Decode(ConfigInput& input, Warnings& warnings) const {
+  Json& config = input.config;
+  const auto place = [&] { return Job{{}, input.file, config.line()}.place(); };
+  if (!config.is_object())
+    return InvalidError(place(), ": expected a config with keys, found ", Describe(config));
+  const std::string_view dialect =
+      input.dialect.empty() || config["kind"] == "job" ? DetectDialect(config) : input.dialect;
+  if (dialect.empty()) {
+    if (config.members().empty()) return InvalidError(place(), ": the config is empty");
+    const std::string& key = config.members().front().first;
+    std::vector<std::string_view> sections;
+    for (const Section& section : SettingSections()) sections.push_back(section.name);
+    const std::string hint = DidYouMean(key, sections);
+    return InvalidError(place(), ": no dialect is known by keys such as ", Quote(key),
+                        hint.empty() ? "; name one with --dialect" : hint);
+  }
+  if (dialect != kOwnDialect)
+    return DecodeConfig(*files_, dialect, std::move(config), input.file, warnings);
+  std::vector<Json> records;
+  records.push_back(std::move(config));
+  return records;
+}
+
+absl::Status JobMaker::Edit(Job& job, int64_t member) const {
+  Json& record = job.record;
+  const std::vector<Change> swept = sweep_.Changes(member);
+  if (defaults_.is_null() && on_top_.is_null() && changes_.empty() && swept.empty())
+    return absl::OkStatus();
+  const Json before = record["source"]["config"].is_object() ? record : Json();
+  Underlay(record, defaults_);
+  if (!on_top_.is_null()) Overlay(record, on_top_);
+  for (const Change& change : changes_) RETURN_IF_ERROR(ApplyChange(change, record));
+  for (const Change& change : swept) RETURN_IF_ERROR(ApplyChange(change, record));
+  if (!swept.empty()) NameMember(sweep_.Suffix(member), swept, record);
+  return before.is_null() ? absl::OkStatus() : Reconcile(before, record);
+}
+
+void JobMaker::ForEachJob(ConfigInput input, Warnings warnings, Visitor visit) const {
+  const int line = input.config.line();
+  absl::StatusOr<std::vector<Json>> records = Decode(input, warnings);
+  if (!records.ok()) {
+    absl::StatusOr<Job> failure = records.status();
+    visit(failure, warnings);
+    return;
+  }
+  for (size_t index = 0; index < records->size(); ++index) {
+    Json& record = (*records)[index];
+    if (record["name"].is_null()) {
+      record.Set("name", index == 0 ? input.default_name : Cat(input.default_name, "-", index + 1));
+      if (input.default_name.starts_with(Stem(input.file)))
+        SetPath(record, "source.file", input.file);
+    }
+    for (int64_t member = 0; member < sweep_.size(); ++member) {
+      absl::StatusOr<Job> job = Job{
+          member + 1 == sweep_.size() ? std::exchange(record, Json()) : record, input.file, line};
+      absl::Status status = Edit(*job, member);
+      status =
+          status.ok() ? CompleteJob(*job, input.default_name, warnings) : At(job->place(), status);
+      if (!status.ok()) job = status;
+      if (!visit(job, warnings)) return;
+      warnings.clear();
+    }
+  }
+}
+
+}  // namespace trainyard

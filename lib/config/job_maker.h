@@ -1,0 +1,53 @@
+#pragma once
+
+// From one config, in any dialect, to complete jobs.
+
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+#include "lib/config/sweep.h"
+#include "lib/io/file_system.h"
+
+namespace trainyard {
+
+// What is done to every job, in this order.
+struct JobEdits {
+  std::vector<std::string> defaults_files;
+  Json from_flags;                   // A partial job, laid on top.
+  std::vector<std::string> changes;  // KEY=VALUE
+  std::vector<std::string> sweeps;   // KEY=A,B,C
+};
+
+struct ConfigInput {
+  Json config;
+  std::string file;
+  std::string_view dialect;  // Empty to detect it.
+  std::string default_name;
+};
+
+class JobMaker {
+ public:
+  // Borrows `files`.
+  static absl::StatusOr<JobMaker> Create(FileSystem& files, const JobEdits& edits,
+                                         Warnings& warnings);
+
+  // Calls `visit` with each job or its error, and with what there was to warn of, until that
+  // returns false.
+  using Visitor = absl::FunctionRef<bool(absl::StatusOr<Job>&, Warnings&)>;
+  void ForEachJob(ConfigInput input, Warnings warnings, Visitor visit) const;
+
+ private:
+  explicit JobMaker(FileSystem& files) : files_(&files) {}
+
+  absl::StatusOr<std::vector<Json>> Decode(ConfigInput& input, Warnings& warnings) const;
+  absl::Status Edit(Job& job, int64_t member) const;
+
+  FileSystem* files_;
+  Json defaults_, on_top_;
+  std::vector<Change> changes_;
+  Sweep sweep_;
+};
+
+}  // namespace trainyard
