@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "lib/formats/csv.h"
+#include "lib/formats/example_records.h"
 #include "lib/formats/text_records.h"
+#include "lib/formats/tfrecord.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 
@@ -29,6 +31,13 @@ constexpr TableFormat kTableFormats[] = {
     {".tsv", OpenAsText<OpenCsvRecords>},    {".txt", OpenAsText<OpenLineRecords>},
 };
 
+bool StartsWithTfRecord(FileSystem& files, std::string_view path) {
+  if (files.Stat(path).value_or(FileInfo()).size_bytes < kTfRecordFramingBytes)
+    return false;  // Or a pipe.
+  const absl::StatusOr<std::unique_ptr<File>> file = files.Open(path);
+  return file.ok() && LooksLikeTfRecord((*file)->ReadRange(0, kTfRecordFramingBytes).value_or(""));
+}
+
 RecordsOrError OpenRecordsByContent(std::unique_ptr<ByteSource> text) {
   ASSIGN_OR_RETURN(const std::string_view head, text->Peek(256));
   if (head.starts_with("PAR1") || head.starts_with("ARROW1") ||
@@ -52,7 +61,11 @@ RecordsOrError OpenRecords(FileSystem& files, std::string_view path) {
   const auto* format = std::ranges::find(kTableFormats, Extension(packed ? Stem(name) : name),
                                          &TableFormat::extension);
   if (format != std::end(kTableFormats)) return format->open(files, path);
-  return OpenAsText<OpenRecordsByContent>(files, path);
+  // Shards are named like train.tfrecord-00000-of-00004.
+  const bool is_tfrecord =
+      name.find(".tfrec") != std::string::npos || StartsWithTfRecord(files, path);
+  return is_tfrecord ? OpenExampleRecords(files, path)
+                     : OpenAsText<OpenRecordsByContent>(files, path);
 }
 
 }  // namespace trainyard

@@ -28,6 +28,7 @@ class RecordSource {
 // Opens a table by its extension, after any .gz or .zst, or else by its content:
 //   JSON lines; a JSON list of rows, bare or as the only list in an object
 //   CSV and TSV, whose cells are all text (see csv.h)
+//   TFRecord (see example_records.h)
 //   plain text, where each line that is not blank is the field "text"
 absl::StatusOr<std::unique_ptr<RecordSource>> OpenRecords(FileSystem& files, std::string_view path);
 

@@ -1,85 +1,53 @@
 #include "lib/formats/sentencepiece.h"
 
-#include <protozero/pbf_reader.hpp>
+#include "lib/formats/protobuf_fields.h"
 
 namespace trainyard {
 namespace {
 
-using protozero::pbf_reader;
-using protozero::pbf_wire_type;
-
-constexpr uint32_t BytesField(uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::length_delimited);
-}
-constexpr uint32_t VarintField(uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::varint);
-}
-
-SentencePieceModel::Piece ReadPiece(pbf_reader message) {
-  SentencePieceModel::Piece piece;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case BytesField(1):
-        piece.text = message.get_string();
-        break;
-      case protozero::tag_and_type(2, pbf_wire_type::fixed32):
-        piece.score = message.get_float();
-        break;
-      case VarintField(3):
-        piece.kind = static_cast<SentencePieceModel::Kind>(message.get_enum());
-        break;
-      default:
-        message.skip();
-    }
-  }
-  return piece;
-}
-
-void ReadTrainerSpec(pbf_reader message, SentencePieceModel& model) {
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case VarintField(3):
-        model.algorithm = static_cast<SentencePieceModel::Algorithm>(message.get_enum());
-        break;
-      case VarintField(24):
-        model.whitespace_as_suffix = message.get_uint32() != 0;
-        break;
-      case VarintField(35):
-        model.byte_fallback = message.get_uint32() != 0;
-        break;
-      case BytesField(46):
-        model.bos_piece = message.get_string();
-        break;
-      case BytesField(47):
-        model.eos_piece = message.get_string();
-        break;
-      case BytesField(48):
-        model.pad_piece = message.get_string();
-        break;
-      default:
-        message.skip();
-    }
+void ReadPieceField(ProtoField& field, SentencePieceModel::Piece& piece) {
+  switch (field.tag_and_type()) {
+    case BytesField(1):
+      piece.text = FieldBytes(field);
+      break;
+    case Fixed32Field(2):
+      piece.score = field.get_float();
+      break;
+    case VarintField(3):
+      piece.kind = static_cast<SentencePieceModel::Kind>(field.get_enum());
+      break;
+    default:
+      field.skip();
   }
 }
 
-void ReadNormalizerSpec(pbf_reader message, SentencePieceModel& model) {
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case BytesField(2):
-        model.normalisation_table = message.get_string();
-        break;
-      case VarintField(3):
-        model.add_dummy_prefix = message.get_uint32() != 0;
-        break;
-      case VarintField(4):
-        model.remove_extra_whitespace = message.get_uint32() != 0;
-        break;
-      case VarintField(5):
-        model.escape_whitespace = message.get_uint32() != 0;
-        break;
-      default:
-        message.skip();
-    }
+void ReadTrainerSpec(std::string_view spec, SentencePieceModel& model) {
+  if (const int64_t algorithm = VarintFieldOf(spec, 3); algorithm != 0) {
+    model.algorithm = static_cast<SentencePieceModel::Algorithm>(algorithm);
+  }
+  model.whitespace_as_suffix = VarintFieldOf(spec, 24) != 0;
+  model.byte_fallback = VarintFieldOf(spec, 35) != 0;
+  ForEachBytesField(spec, 46, [&](std::string_view piece) { model.bos_piece = piece; });
+  ForEachBytesField(spec, 47, [&](std::string_view piece) { model.eos_piece = piece; });
+  ForEachBytesField(spec, 48, [&](std::string_view piece) { model.pad_piece = piece; });
+}
+
+void ReadNormalizerField(ProtoField& field, SentencePieceModel& model) {
+  switch (field.tag_and_type()) {
+    case BytesField(2):
+      model.normalisation_table = FieldBytes(field);
+      break;
+    case VarintField(3):
+      model.add_dummy_prefix = field.get_uint32() != 0;
+      break;
+    case VarintField(4):
+      model.remove_extra_whitespace = field.get_uint32() != 0;
+      break;
+    case VarintField(5):
+      model.escape_whitespace = field.get_uint32() != 0;
+      break;
+    default:
+      field.skip();
   }
 }
 
@@ -87,29 +55,21 @@ void ReadNormalizerSpec(pbf_reader message, SentencePieceModel& model) {
 
 absl::StatusOr<SentencePieceModel> ParseSentencePieceModel(std::string_view bytes) {
   SentencePieceModel model;
-  bool has_normalizer = false;  // It comes after the pieces, so a cut file lacks it.
-  try {
-    for (pbf_reader message(bytes.data(), bytes.size()); message.next();) {
-      switch (message.tag_and_type()) {
-        case BytesField(1):
-          model.pieces.push_back(ReadPiece(message.get_message()));
-          break;
-        case BytesField(2):
-          ReadTrainerSpec(message.get_message(), model);
-          break;
-        case BytesField(3):
-          ReadNormalizerSpec(message.get_message(), model);
-          has_normalizer = true;
-          break;
-        default:
-          message.skip();
-      }
-    }
-  } catch (const protozero::exception&) {
-    has_normalizer = false;
-  }
+  bool parts_are_whole = true;
+  const bool is_whole = ForEachBytesField(bytes, 1, [&](std::string_view message) {
+    SentencePieceModel::Piece& piece = model.pieces.emplace_back();
+    parts_are_whole &=
+        ForEachField(message, [&](ProtoField& field) { ReadPieceField(field, piece); });
+  });
   if (model.pieces.empty()) return InvalidError("is not a SentencePiece model");
-  if (!has_normalizer) return DamagedError("the SentencePiece model is cut short or damaged");
+  ReadTrainerSpec(BytesFieldOf(bytes, 2), model);
+  const std::string_view normalizer =
+      BytesFieldOf(bytes, 3);  // It is last, so a cut file lacks it.
+  parts_are_whole &=
+      ForEachField(normalizer, [&](ProtoField& field) { ReadNormalizerField(field, model); });
+  if (!is_whole || !parts_are_whole || normalizer.data() == nullptr) {
+    return DamagedError("the SentencePiece model is cut short or damaged");
+  }
   return model;
 }
 

@@ -105,6 +105,8 @@ absl::Status ModelFiles::ReadConfig(FileSystem& files, const std::string& folder
 }
 
 absl::StatusOr<std::unique_ptr<Model>> ModelFiles::Load(const LoadOptions& options) {
+  if (!is_t5x_ && restore_.assignment_map.empty())
+    RETURN_IF_ERROR(At(path_, RefuseExtraLayers(store_, config_.shape)));
   ASSIGN_OR_RETURN(Restorer restorer, Restorer::Create(store_, restore_, is_t5x_ ? '/' : '.'));
   std::unique_ptr<WeightSource> weights =
       std::make_unique<CheckedWeights>(is_t5x_ ? T5xWeights(store_, restorer, config_.shape)

@@ -64,6 +64,20 @@ class TransformersLayout : public WeightSource {
 
 }  // namespace
 
+absl::Status RefuseExtraLayers(const TensorStore& store, const Architecture& shape) {
+  Architecture deeper = shape;
+  deeper.encoder_layers += shape.encoder_layers > 0 ? 1 : 0;
+  ++deeper.decoder_layers;
+  for (const TensorSpec& spec : ListTensors(deeper)) {
+    const int64_t layers =
+        spec.stack == Stack::kEncoder ? shape.encoder_layers : shape.decoder_layers;
+    if (spec.layer == layers && store.Find(spec.name) != nullptr) {
+      return InvalidError("holds ", Quote(spec.name), ", beyond the layers that its config counts");
+    }
+  }
+  return absl::OkStatus();
+}
+
 std::unique_ptr<WeightSource> TransformersWeights(Restorer& restorer, const Architecture& shape) {
   return std::make_unique<TransformersLayout>(restorer, shape);
 }

@@ -1,5 +1,7 @@
 #include "lib/formats/record_source.h"
 
+#include "lib/formats/text_records.h"
+#include "lib/formats/tfrecord.h"
 #include "tests/support/json.h"
 #include "tests/support/memory_file_system.h"
 
@@ -53,6 +55,28 @@ TEST_CASE("a bad row is named and costs only itself", "[records]") {
 
 TEST_CASE("plain text gives a field for each line that is not blank", "[records]") {
   CHECK(RowsOfTable("t.txt", "one\n\n[two]\n") == JsonOf(R"([{"text":"one"},{"text":"[two]"}])"));
+}
+
+TEST_CASE("tf.Example features become fields", "[records]") {
+  const auto field = [](int number, const std::string& bytes) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  };
+  const auto feature = [&](const char* name, int kind, const std::string& values) {
+    return field(1, field(1, name) + field(2, field(kind, field(1, values))));
+  };
+  std::string bytes;
+  AppendTfRecord(field(1, feature("text", 1, "hi") + feature("ids", 3, "\x05\xAC\x02") +
+                              feature("score", 2, std::string("\0\0\xC0\x3F", 4))),
+                 bytes);
+  CHECK(RowsOfTable("data", bytes) == JsonOf(R"([{"text":"hi","ids":[5,300],"score":1.5}])"));
+}
+
+TEST_CASE("aligned files must have the same number of lines", "[records]") {
+  MemoryFileSystem files = {{"en", "a\n\nb\nc\n"}, {"de", "x\r\n\r\n\r\n"}};
+  const auto rows = Must(OpenAlignedLines(files, {{"source", "en"}, {"target", "de"}}));
+  CHECK(*Must(rows->Next()) == JsonOf(R"({"source":"a","target":"x"})"));
+  CHECK(*Must(rows->Next()) == JsonOf(R"({"source":"b","target":""})"));
+  CHECK(Outcome(rows->Next()) == "en:4: has no partner, since de has only 3 lines");
 }
 
 }  // namespace trainyard
