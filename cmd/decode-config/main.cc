@@ -80,8 +80,7 @@ class JobWriter {
 
 absl::Status Decode(Context& context, DecodeOptions& options) {
   const std::vector<std::string>& after = context.arguments().after_dashes;
-  if (!after.empty() && IsElasticDlCommand(after[0]) && after[0] != "clean")
-    options.jobs.elasticdl = after;
+  if (!after.empty() && IsElasticDlCommand(after[0])) options.jobs.elasticdl = after;
   if (options.split_folder.empty()) context.out().SetTableView(DecodedTableRow);
   JobWriter writer(context, options);
   return ForEachJob(context, options.jobs, [&](Job& job) { return writer.Write(job); });

@@ -10,9 +10,10 @@
 
 namespace trainyard {
 
-bool IsElasticDlCommand(std::string_view word);  // train, evaluate, predict or clean.
+bool IsElasticDlCommand(std::string_view word);  // train, evaluate or predict.
 
-// `words` starts with the subcommand. The result has that as `command`, then each of its flags in
+// `words` starts with one of those, with clean, or with dockerfile, which takes the flags of any.
+// The result has that as `command`, then each of its flags in
 // ElasticDL's order, with defaults filled in. Every error is a UsageError.
 absl::StatusOr<Json> ParseElasticDlFlags(std::span<const std::string> words, Warnings& warnings);
 

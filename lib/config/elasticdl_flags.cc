@@ -87,9 +87,10 @@ constexpr ElasticDlFlag kElasticDlFlags[] = {
 };
 
 bool Belongs(const ElasticDlFlag& flag, std::string_view command) {
-  return Lower(flag.commands).find(command[0]) != std::string::npos;
+  return command == "dockerfile" || Lower(flag.commands).find(command[0]) != std::string::npos;
 }
 bool IsRequired(const ElasticDlFlag& flag, std::string_view command) {
+  if (command == "dockerfile") return flag.name == "model_zoo";
   return flag.commands.find(absl::ascii_toupper(command[0])) != std::string_view::npos;
 }
 
@@ -144,6 +145,7 @@ absl::Status CrossCheck(Json& flags, Warnings& warnings) {
         "--cluster_spec is Python code, which is never run; give the same changes as --patch FILE "
         "or --cluster_spec_json");
   }
+  if (flags["command"] == "dockerfile") return absl::OkStatus();
   if (!IsGiven(flags, "training_data") && !IsGiven(flags, "validation_data") &&
       !IsGiven(flags, "prediction_data")) {
     return UsageError("give --training_data, --validation_data or --prediction_data");
@@ -161,19 +163,20 @@ absl::Status CrossCheck(Json& flags, Warnings& warnings) {
 }  // namespace
 
 bool IsElasticDlCommand(std::string_view word) {
-  return word == "train" || word == "evaluate" || word == "predict" || word == "clean";
+  return word == "train" || word == "evaluate" || word == "predict";
 }
 
 bool IsElasticDlClientFlag(std::string_view name) {
-  return name == "command" || name == "image_name" || name == "cluster_spec_json" ||
-         name == "model_zoo" || name == "cluster_spec";
+  return name == "command" || name == "image_name" || name == "yaml" || name == "model_zoo" ||
+         name == "cluster_spec";
 }
 
 Json ElasticDlDefaults(std::string_view command) {
   Json flags = Json::Object({{"command", command}});
   for (const ElasticDlFlag& flag : kElasticDlFlags) {
     if (!Belongs(flag, command)) continue;
-    const bool unset = flag.default_text == kUnset || IsRequired(flag, command);
+    const bool unset =
+        flag.default_text == kUnset || (flag.default_text.empty() && flag.type != FlagType::kText);
     flags.Set(flag.name, unset ? Json() : FlagValue(flag, std::string(flag.default_text)).value());
   }
   return flags;

@@ -5,14 +5,13 @@
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/config/elasticdl.h"
+#include "lib/config/gpus.h"
 #include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/write.h"
 
 namespace trainyard {
 namespace {
-
-constexpr std::string_view kNvidiaGpu = "nvidia.com/gpu";
 
 absl::StatusOr<Json> ParsePairs(std::string_view text) {
   Json pairs = Json::Object();
@@ -48,7 +47,7 @@ absl::StatusOr<Json> ParseElasticDlResources(std::string_view text) {
         !key.starts_with("hugepages-")) {
       return InvalidError(NotOneOf(key, kPlainNames));
     }
-    const std::string_view name = key == "gpu"    ? kNvidiaGpu
+    const std::string_view name = key == "gpu"    ? kNvidiaGpuResource
                                   : key == "disk" ? "ephemeral-storage"
                                                   : std::string_view(key);
     if (resources.Find(name) != nullptr) return InvalidError(Quote(name), " is given twice");
@@ -114,10 +113,10 @@ absl::Status DecodeElasticDl(const DialectInput& input, Json& settings) {
   ASSIGN_OR_RETURN(Json volumes, At("--volume", ParseElasticDlVolumes(TextOr(flags["volume"]))));
   ASSIGN_OR_RETURN(Json env, At("--envs", ParseElasticDlEnvs(TextOr(flags["envs"]))));
   const int64_t workers = std::clamp<int64_t>(IntOr(flags["num_workers"], 0), 0, 100'000);
-  const std::optional<int64_t> gpus = ParseInt(TextOr(resources[kNvidiaGpu], "0"));
+  const std::optional<int64_t> gpus = ParseInt(TextOr(resources[kNvidiaGpuResource], "0"));
   if (!gpus || *gpus < 0 || *gpus > 1024)
     return InvalidError("--worker_resource_request: gpu must be a whole number, up to 1024");
-  resources.Erase(kNvidiaGpu);
+  resources.Erase(kNvidiaGpuResource);
   settings.Set("name", flags["job_name"]);
   Json& cluster = settings.Slot("cluster");
   if (workers > 0) cluster.Set("nodes", workers);
@@ -141,7 +140,7 @@ bool EncodeElasticDl(const DialectTable&, std::string_view path, const Json& wan
     const int64_t workers = IntOr(cluster["nodes"], 0),
                   each = IntOr(cluster["gpus"], 0) / std::max<int64_t>(workers, 1);
     Json resources = cluster["resources"];
-    if (each > 0) resources.Set(kNvidiaGpu, Cat(each));
+    if (each > 0) resources.Set(kNvidiaGpuResource, Cat(each));
     config.Set("num_workers", workers);
     config.Set("worker_resource_request", JoinElasticDlPairs(resources));
   } else {

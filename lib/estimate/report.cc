@@ -75,7 +75,8 @@ Json EstimateTableRow(const Json& record) {
     row = Json::List();
     for (const Json& score : record["cross_validation"].items()) row.Push(ScoreRow(score));
   }
-  for (const std::string_view key : {"kind", "config", "aliases"}) row.Erase(key);
+  for (const std::string_view key : {"kind", "config", "aliases", "resource", "product"})
+    row.Erase(key);
   return row;
 }
 

@@ -10,6 +10,8 @@
 
 namespace trainyard {
 
+inline constexpr std::string_view kNvidiaGpuResource = "nvidia.com/gpu";
+
 struct Gpu {
   std::string name;
   double memory_bytes = 0;
@@ -21,6 +23,9 @@ struct Gpu {
   bool has_bfloat16 = true;
   double usd_per_hour = 0;  // 0 unless the user gave a price.
   std::vector<std::string> aliases;
+  std::string resource;  // Its name in Kubernetes.
+  std::string product;   // The value of its nodes' nvidia.com/gpu.product label; may be empty.
+
   Json row;  // As `estimate gpus` prints it.
 };
 

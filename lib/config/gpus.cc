@@ -1,4 +1,4 @@
-#include "lib/estimate/gpus.h"
+#include "lib/config/gpus.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ namespace trainyard {
 namespace {
 
 constexpr std::string_view kGpuRows =
-#include "lib/estimate/gpus.jsonl.inc"
+#include "lib/config/gpus.jsonl.inc"
     ;
 
 constexpr Field Rate(std::string_view name, bool required) {
@@ -31,6 +31,8 @@ constexpr Field kGpuFields[] = {
     {.name = "per_node", .type = FieldType::kInt, .min = 1, .max = 1024},
     {"bfloat16", FieldType::kBool},
     {"aliases", FieldType::kTexts},
+    {"resource", FieldType::kText},
+    {"product", FieldType::kText},
 };
 
 // The words that tell GPUs apart, sorted.
@@ -71,6 +73,8 @@ absl::Status GpuList::Add(Json row, std::string_view file) {
       .per_node = IntOr(row["per_node"], 8),
       .has_bfloat16 = BoolOr(row["bfloat16"], true),
       .usd_per_hour = NumberOr(row["usd_per_gpu_hour"], 0)};
+  gpu.resource = TextOr(row["resource"], kNvidiaGpuResource);
+  gpu.product = TextOr(row["product"]);
   for (const Json& alias : row["aliases"].items()) gpu.aliases.push_back(alias.as_string());
   gpu.row = std::move(row);
   const auto same = std::ranges::find(gpus_, gpu.name, &Gpu::name);

@@ -1,0 +1,111 @@
+#include "cmd/gen-podspec/verbs.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+#include "lib/base/hash.h"
+#include "lib/config/elasticdl.h"
+#include "lib/config/yaml.h"
+#include "lib/podspec/elasticdl_objects.h"
+
+namespace trainyard {
+namespace {
+
+// Remembers up to 100,000 texts, so that memory stays bounded on an endless stream.
+class RecentTexts {
+ public:
+  bool IsNew(std::string_view text) {
+    if (hashes_.size() >= 100'000) hashes_.clear();
+    return hashes_.insert(Hash64(text)).second;
+  }
+
+ private:
+  absl::flat_hash_set<uint64_t> hashes_;
+};
+
+std::string YamlStream(const Objects& objects) {
+  std::string text;
+  for (const Json& object : objects) text += "---\n" + ToYamlText(object);
+  return text;
+}
+
+absl::Status WriteObjects(Context& context, const GenPodspecOptions& options, const Job& job,
+                          const Objects& objects) {
+  // Only the command line may name a file to write, never a record that was piped in.
+  const std::string_view yaml_file =
+      options.jobs.elasticdl.empty() ? "" : TextOr(job["source"]["config"]["yaml"]);
+  if (!yaml_file.empty()) return context.files().PutAtomic(yaml_file, YamlStream(objects));
+  if (context.out().format() == "yaml") return context.out().WriteText(YamlStream(objects));
+  for (const Json& object : objects) RETURN_IF_ERROR(context.out().Write(object));
+  return absl::OkStatus();
+}
+
+absl::Status GenerateJobs(Context& context, const GenPodspecOptions& options) {
+  RecentTexts told, names;
+  return ForEachJob(context, options.jobs, [&](Job& job) -> absl::Status {
+    const bool may_hold_back = !options.force && !options.podspec.eval_shards;
+    if (const std::optional<std::string> reason =
+            may_hold_back ? ReasonToHoldBack(job) : std::nullopt) {
+      context.SayNo(*reason);
+      return absl::OkStatus();
+    }
+    Warnings warnings;
+    ASSIGN_OR_RETURN(const Objects objects, GenerateObjects(job, options.podspec, warnings));
+    if (!names.IsNew(Cat(TextOr(job["cluster"]["namespace"]), "/", ObjectName(job)))) {
+      warnings.emplace_back("an earlier job has the same name, and this one would replace it");
+    }
+    for (const std::string& warning : warnings) {
+      if (options.jobs.strict) return InvalidError(job.place(), ": ", warning);
+      if (told.IsNew(warning)) context.Warn(Cat(job.place(), ": ", warning));
+    }
+    return WriteObjects(context, options, job, objects);
+  });
+}
+
+absl::Status PrintImageSteps(Context& context, const std::vector<std::string>& words) {
+  Warnings warnings;
+  ASSIGN_OR_RETURN(const Json flags, ParseElasticDlFlags(words, warnings));
+  for (const std::string& warning : warnings) context.Warn(warning);
+  ASSIGN_OR_RETURN(const std::string text, words[0] == "clean" ? ElasticDlCleanCommands(flags)
+                                                               : ElasticDlDockerfile(flags));
+  return context.out().WriteText(text);
+}
+
+absl::Status CheckOptions(const Arguments& arguments, const GenPodspecOptions& options) {
+  const PodspecOptions& podspec = options.podspec;
+  const auto given = [&](std::string_view name) {
+    return std::ranges::count(arguments.given, name) > 0;
+  };
+  if (!arguments.verb.empty() && options.jobs.elasticdl.empty())
+    return UsageError(arguments.verb, " must be the first word");
+  if ((given("role") || given("master-addr")) && podspec.target != "elasticdl")
+    return UsageError("--role and --master-addr need --target elasticdl");
+  if (podspec.eval_shards && (podspec.target != "job" || podspec.deadline))
+    return UsageError("--eval-shards makes a Job, and takes neither --target nor --deadline");
+  if (given("eval-image") && !podspec.eval_shards)
+    return UsageError("--eval-image needs --eval-shards");
+  if (podspec.target == "elasticdl" && (podspec.deadline || podspec.deadline_seconds))
+    return UsageError("an ElasticDL job has no deadline");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunGenPodspec(Context& context, GenPodspecOptions& options) {
+  const std::string& verb = context.arguments().verb;
+  options.podspec.target = !options.target.empty() ? options.target
+                           : verb.empty()          ? "job"
+                                                   : "elasticdl";
+  RETURN_IF_ERROR(CheckOptions(context.arguments(), options));
+  if (options.list_flags) return context.out().WriteText(ElasticDlHelp(verb));
+  if (verb == "dockerfile" || verb == "clean")
+    return PrintImageSteps(context, options.jobs.elasticdl);
+  for (const std::string& path : options.patch_files)
+    RETURN_IF_ERROR(options.podspec.patches.AddFile(context.files(), path));
+  for (const std::string& path : options.gpu_files)
+    RETURN_IF_ERROR(options.podspec.gpus.AddFile(context.files(), path));
+  return GenerateJobs(context, options);
+}
+
+}  // namespace trainyard

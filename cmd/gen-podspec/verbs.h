@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/cli/job_input.h"
+#include "lib/podspec/generate.h"
+
+namespace trainyard {
+
+struct GenPodspecOptions {
+  JobOptions jobs;
+  PodspecOptions podspec;
+  std::string target;
+  std::vector<std::string> patch_files, gpu_files;
+  bool force = false, list_flags = false;
+};
+
+absl::Status RunGenPodspec(Context& context, GenPodspecOptions& options);
+
+}  // namespace trainyard

@@ -1,0 +1,219 @@
+#include "lib/podspec/work.h"
+
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+
+#include "lib/config/dialect.h"
+#include "lib/config/sharding.h"
+#include "lib/config/yaml.h"
+#include "lib/io/path.h"
+#include "lib/job/paths.h"
+#include "lib/json/write.h"
+#include "lib/podspec/rules.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::string_view kConfigSlot = "{config}";
+constexpr std::string_view kTrainerDialects[] = {
+    "axolotl", "llama-factory", "fms-hf-tuning", "training-arguments", "modelzoo", "t5x"};
+
+// Ships each DeepSpeed or accelerate file that `config` names at `key`, and points it at the copy.
+void ShipSideFile(const Job& job, std::string_view key, Json& config, Launch& launch,
+                  Warnings& warnings) {
+  const std::string name(TextOr(GetPath(config, key)));
+  if (name.empty()) return;
+  Json content = job["source"]["files"][name];
+  if (content.is_null()) {
+    warnings.push_back(
+        Cat(Quote(name), " does not travel with the job, so the image must have it"));
+    return;
+  }
+  const bool is_accelerate = key.ends_with(".config_file");
+  if (is_accelerate)
+    ShipSideFile(job, "deepspeed_config.deepspeed_config_file", content, launch, warnings);
+  const std::string file = is_accelerate          ? "accelerate.yaml"
+                           : key == "fsdp_config" ? "fsdp.json"
+                                                  : "deepspeed.json";
+  SetPath(config, key,
+          launch.Ship(file, is_accelerate ? ToYamlText(content) : ToIndentedJsonText(content)));
+}
+
+// The image's own launcher cannot be told a node's rank, so on several nodes we start accelerate.
+Json AccelerateCommand(const Json& launcher, const Launch& launch) {
+  Json command = Json::List({"accelerate", "launch"});
+  Json options = Json::Object({{"config_file", "/app/accelerate_fsdp_defaults.yaml"}});
+  Overlay(options, launcher);
+  options.Set("num_machines", launch.nodes);
+  options.Set("num_processes", launch.nodes * std::max<int64_t>(launch.gpus_per_node, 1));
+  for (const std::string_view key : {"machine_rank", "main_process_ip", "main_process_port"})
+    options.Erase(key);
+  for (const auto& [key, value] : options.members()) {
+    const bool takes_value = !value.is_bool() || key.starts_with("fsdp_");
+    if (takes_value) command.Push(Literal(Cat("--", key, "=", TextOr(value, ToJsonText(value)))));
+    if (!takes_value && value.as_bool()) command.Push(Literal(Cat("--", key)));
+  }
+  for (const char* word :
+       {"--machine_rank=$(PET_NODE_RANK)", "--main_process_ip=$(PET_MASTER_ADDR)",
+        "--main_process_port=$(PET_MASTER_PORT)", "--module", "tuning.sft_trainer"}) {
+    command.Push(word);
+  }
+  return command;
+}
+
+absl::Status AddFmsHfTuning(const Job& job, const Json& config, Launch& launch) {
+  if (config["output_dir"].is_null())
+    return InvalidError(job.place(), ": fms-hf-tuning needs an output_dir");
+  launch.SetVariable("SFT_TRAINER_CONFIG_JSON_ENV_VAR", absl::Base64Escape(ToJsonText(config)));
+  if (!job["cluster"]["command"].items().empty()) return absl::OkStatus();
+  launch.exit_1_is_final = launch.nodes == 1;
+  if (launch.nodes == 1) return absl::OkStatus();
+  launch.SetVariable("SET_NUM_PROCESSES_TO_NUM_GPUS", "False");
+  launch.container().Set("command", AccelerateCommand(config["accelerate_launch_args"], launch));
+  return absl::OkStatus();
+}
+
+// torchrun takes its nodes and ranks from the PET_ variables, so one command suits any size.
+Json UsualCommand(std::string_view dialect) {
+  if (dialect == "axolotl") return Json::List({"torchrun", "-m", "axolotl.cli.train", kConfigSlot});
+  if (dialect == "llama-factory")
+    return Json::List({"torchrun", "-m", "llamafactory.launcher", kConfigSlot});
+  return {};
+}
+
+absl::Status AddCommandAndConfig(const Job& job, Launch& launch, Warnings& warnings) {
+  const std::string_view dialect = TextOr(job["source"]["dialect"]);
+  const Json& own = job["cluster"]["command"];
+  const Json command = own.items().empty() ? UsualCommand(dialect) : own;
+  const bool has_slot = std::ranges::any_of(command.items(), [](const Json& word) {
+    return word.as_string().find(kConfigSlot) != std::string::npos;
+  });
+  const bool by_variable = dialect == "fms-hf-tuning";
+  std::string path;
+  if (has_slot || std::ranges::count(kTrainerDialects, dialect) > 0) {
+    ASSIGN_OR_RETURN(Json config, SourceConfig(job));
+    for (const std::string_view key : kSideFileKeys)
+      ShipSideFile(job, key, config, launch, warnings);
+    if (by_variable) RETURN_IF_ERROR(AddFmsHfTuning(job, config, launch));
+    if (has_slot || !by_variable) {
+      path = launch.Ship(Cat("config", SourceExtension(job)), SourceText(job, config));
+      launch.SetVariable("TRAINYARD_CONFIG", path);
+    }
+    const auto names_it = [&](const Json& word) {
+      return word.as_string().find("TRAINYARD_CONFIG") != std::string::npos ||
+             word.as_string().find(path) != std::string::npos;
+    };
+    if (!has_slot && !by_variable && std::ranges::none_of(command.items(), names_it)) {
+      warnings.push_back(Cat("the command does not name the config at ", path,
+                             "; put {config} in cluster.command"));
+    }
+  } else if (command.is_null()) {
+    warnings.emplace_back("the job has no cluster.command, so the image's own runs");
+  }
+  for (const Json& word : command.items()) {
+    launch.container().Slot("command").Push(
+        Literal(ReplaceAll(word.as_string(), kConfigSlot, path)));
+  }
+  return absl::OkStatus();
+}
+
+void AddDebugFiles(const Json& debug, Launch& launch) {
+  if (debug.members().empty()) return;
+  Json hook = debug["hook"].is_object() ? debug["hook"] : Json::Object();
+  if (const Json* path = debug.Find("path")) hook.Set("LocalPath", *path);
+  if (const Json* path = debug.Find("tensorboard_path")) {
+    SetPath(hook, "HookParameters.tensorboard_dir", *path);
+    launch.SetVariable("TENSORBOARD_CONFIG_FILE_PATH",
+                       launch.Ship("tensorboardoutputconfig.json",
+                                   ToIndentedJsonText(Json::Object({{"LocalPath", *path}}))));
+  }
+  launch.SetVariable("SMDEBUG_CONFIG_FILE_PATH",
+                     launch.Ship("debughookconfig.json", ToIndentedJsonText(hook)));
+}
+
+bool IsUrl(std::string_view path) { return path.find("://") != std::string_view::npos; }
+
+// As against a hub id or a name that the trainer looks up.
+bool IsLocalPath(std::string_view path) {
+  constexpr std::string_view kDataExtensions[] = {".json",    ".jsonl", ".csv", ".tsv", ".txt",
+                                                  ".parquet", ".arrow", ".gz",  ".yaml"};
+  return !IsUrl(path) && (path.starts_with('/') || path.starts_with('.') ||
+                          std::ranges::count(kDataExtensions, Extension(path)) > 0);
+}
+
+void WarnUnlessKept(const Job& job, std::string_view key, Warnings& warnings) {
+  const std::string_view path = TextOr(GetPath(job.record, key));
+  if (path.empty() || IsUrl(path) || IsOnVolume(job, path, true)) return;
+  warnings.push_back(
+      Cat(key, " is on no writable volume, so what is saved there is lost with the pod"));
+}
+
+void WarnUnlessReadable(const Job& job, std::string_view key, std::string_view path,
+                        Warnings& warnings) {
+  if (IsLocalPath(path) && !IsOnVolume(job, path, false)) {
+    warnings.push_back(Cat(key, ": ", Quote(path), " is on no volume, so the image must have it"));
+  }
+}
+
+bool Resumes(const Job& job) {
+  const std::string_view dialect = TextOr(job["source"]["dialect"]);
+  const Json& resume = job["train"]["resume_from_checkpoint"];
+  if (!resume.is_null()) return resume != false;
+  if (dialect == "llama-factory") return job["source"]["config"]["overwrite_output_dir"] != true;
+  return dialect == "fms-hf-tuning" || dialect == "t5x" || dialect == "modelzoo";  // By themselves.
+}
+
+}  // namespace
+
+absl::Status AddTraining(const Job& job, Launch& launch, Warnings& warnings) {
+  RETURN_IF_ERROR(AddCommandAndConfig(job, launch, warnings));
+  AddDebugFiles(job["debug"], launch);
+  for (const std::string_view key : {"train.output_dir", "debug.path", "debug.tensorboard_path"})
+    WarnUnlessKept(job, key, warnings);
+  for (const std::string_view key : {"data.path", "model.path"})
+    WarnUnlessReadable(job, key, TextOr(GetPath(job.record, key)), warnings);
+  for (const Json& loader : job["data"]["loaders"].items())
+    WarnUnlessReadable(job, "data_dir", TextOr(loader["data_dir"]), warnings);
+  if (!job["train"].members().empty() && (!Resumes(job) || job["train"]["save_strategy"] == "no")) {
+    warnings.emplace_back(
+        "a retry, or a restart after pre-emption, starts again from step 0; save checkpoints and "
+        "set train.resume_from_checkpoint");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddEvaluation(const Job& job, Launch& launch, Warnings& warnings) {
+  const Json& eval = job["eval"];
+  const Json& run = job["train"]["output_dir"];
+  const Json paths = eval["checkpoints"].items().empty() && run.is_string() ? Json::List({run})
+                                                                            : eval["checkpoints"];
+  if (paths.items().empty() || eval["tasks"].items().empty() || eval["output_dir"].is_null()) {
+    return InvalidError(job.place(),
+                        ": --eval-shards needs eval.tasks, eval.output_dir, and eval.checkpoints "
+                        "or train.output_dir");
+  }
+  Json command = Json::List({"eval-ckpt", "--shard", Cat("auto/", launch.nodes)});
+  for (const std::string_view key : {"mode", "output_dir", "batch_size", "split", "num_examples",
+                                     "max_input_tokens", "max_new_tokens", "beams"}) {
+    if (const Json* value = eval.Find(key))
+      command.Push(
+          Literal(Cat("--", ReplaceAll(key, "_", "-"), "=", TextOr(*value, ToJsonText(*value)))));
+  }
+  if (const Json* tokenizer = job["model"].Find("tokenizer"))
+    command.Push(Literal(Cat("--tokenizer=", tokenizer->as_string())));
+  for (const Json& task : eval["tasks"].items()) {
+    command.Push(Literal(Cat("--task=", task.as_string())));
+    WarnUnlessReadable(job, "eval.tasks", task.as_string(), warnings);
+  }
+  command.Push("--");
+  for (const Json& path : paths.items()) {
+    command.Push(Literal(path.as_string()));
+    WarnUnlessReadable(job, "eval.checkpoints", path.as_string(), warnings);
+  }
+  WarnUnlessKept(job, "eval.output_dir", warnings);
+  launch.container().Set("command", std::move(command));
+  return absl::OkStatus();
+}
+
+}  // namespace trainyard
