@@ -1,11 +1,9 @@
 #include "lib/formats/zarr.h"
 
 #include <algorithm>
-#include <cstring>
-#include <map>
-#include <mutex>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/chunked.h"
 #include "lib/io/path.h"
 #include "lib/json/field_reader.h"
 #include "lib/json/parse.h"
@@ -125,79 +123,12 @@ absl::StatusOr<ZarrLayout> ParseZarrLayout(const Json& metadata) {
   return layout;
 }
 
-class ZarrArray {
+class ZarrChunks {
  public:
-  ZarrArray(ZarrKeys keys, std::string prefix, ZarrLayout layout)
+  ZarrChunks(ZarrKeys keys, std::string prefix, ZarrLayout layout)
       : keys_(std::move(keys)), prefix_(std::move(prefix)), layout_(std::move(layout)) {}
 
-  absl::Status Read(uint64_t first, std::span<char> out) {
-    for (const auto& [position, runs] : PlanRuns(first, out.size() / width_)) {
-      ASSIGN_OR_RETURN(const SharedFile chunk, ChunkAt(position));
-      if (chunk == nullptr) {
-        for (const Run& run : runs) std::memset(&out[run.to], 0, run.size);
-        continue;
-      }
-      // The padding of an edge chunk is read too, so that the checksum after it is reached.
-      const uint64_t begin = runs.front().from, needed = runs.back().from + runs.back().size;
-      const bool finishes = needed == UsedBytes(position);
-      const uint64_t end = finishes ? chunk->size_bytes() : needed;
-      if (end - begin == runs[0].size) {
-        RETURN_IF_ERROR(chunk->ReadExactly(begin, out.subspan(runs[0].to, runs[0].size)));
-      } else {
-        ASSIGN_OR_RETURN(const std::string bytes, chunk->ReadRange(begin, end - begin));
-        for (const Run& run : runs) bytes.copy(&out[run.to], run.size, run.from - begin);
-      }
-      const std::lock_guard lock(mutex_);
-      if (finishes) unfinished_.erase(position);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  struct Run {
-    uint64_t from, to, size;  // In bytes: from a chunk to the caller's buffer.
-  };
-
-  // By each chunk's position in the grid.
-  std::map<Shape, std::vector<Run>> PlanRuns(uint64_t first, uint64_t count) const {
-    std::map<Shape, std::vector<Run>> plan;
-    const size_t rank = layout_.shape.size();
-    Shape position(rank);
-    for (uint64_t done = 0; done < count;) {
-      uint64_t rest = first + done, within = 0, stride = 1, length = 1;
-      bool joined = true;  // Whether the axes seen so far are whole in a chunk.
-      for (size_t axis = rank; axis-- > 0;) {
-        const uint64_t size = layout_.shape[axis], chunk = layout_.chunk[axis], index = rest % size;
-        rest /= size;
-        position[axis] = index / chunk;
-        within += index % chunk * stride;
-        if (joined) length += (std::min(chunk - index % chunk, size - index) - 1) * stride;
-        joined &= chunk == size;
-        stride *= chunk;
-      }
-      length = std::min(length, count - done);
-      plan[position].push_back({within * width_, done * width_, length * width_});
-      done += length;
-    }
-    return plan;
-  }
-
-  // Where a chunk's last element that is inside the array ends.
-  uint64_t UsedBytes(const Shape& position) const {
-    uint64_t last = 0;
-    for (size_t axis = 0; axis < position.size(); ++axis) {
-      const int64_t chunk = layout_.chunk[axis];
-      last = last * chunk + std::min(chunk, layout_.shape[axis] - position[axis] * chunk) - 1;
-    }
-    return (last + 1) * width_;
-  }
-
-  // A chunk stays open until its end is read, so that reading in small pieces unpacks it once.
-  // Null stands for all zeros.
-  absl::StatusOr<SharedFile> ChunkAt(const Shape& position) {
-    const std::lock_guard lock(mutex_);
-    if (const auto open = unfinished_.find(position); open != unfinished_.end())
-      return open->second;
+  absl::StatusOr<SharedFile> operator()(const Shape& position) const {
     absl::StatusOr<SharedFile> stored = StoredChunk(position);
     if (absl::IsNotFound(stored.status())) {
       if (keys_.omits_zero_chunks && layout_.fills_with_zero) return nullptr;
@@ -205,12 +136,13 @@ class ZarrArray {
                           " is missing");
     }
     RETURN_IF_ERROR(stored.status());
-    const uint64_t size = ElementCount(layout_.chunk) * width_;
-    if (layout_.codec) return unfinished_[position] = UnpackedFile(*stored, *layout_.codec, size);
+    const uint64_t size = ElementCount(layout_.chunk) * DtypeBytes(layout_.dtype);
+    if (layout_.codec) return UnpackedFile(*stored, *layout_.codec, size);
     if ((*stored)->size_bytes() == size) return stored;
     return DamagedError((*stored)->path(), ": has ", (*stored)->size_bytes(), " bytes, not ", size);
   }
 
+ private:
   absl::StatusOr<SharedFile> StoredChunk(Shape position) const {
     uint64_t slot = 0;
     for (size_t axis = 0; axis < layout_.chunks_per_shard.size(); ++axis) {
@@ -244,9 +176,6 @@ class ZarrArray {
   ZarrKeys keys_;
   std::string prefix_;
   ZarrLayout layout_;
-  size_t width_ = DtypeBytes(layout_.dtype);
-  std::mutex mutex_;
-  std::map<Shape, SharedFile> unfinished_;
 };
 
 }  // namespace
@@ -276,11 +205,7 @@ absl::StatusOr<Tensor> ZarrTensor(const ZarrKeys& keys, const std::string& prefi
   ASSIGN_OR_RETURN(const ZarrLayout layout,
                    At(JoinPath(keys.place, prefix), ParseZarrLayout(metadata)));
   Tensor tensor = {prefix, layout.dtype, layout.shape};
-  if (tensor.count() > 0 && !layout.shape.empty()) {
-    tensor.grain = tensor.count() / layout.shape[0] * std::min(layout.chunk[0], layout.shape[0]);
-  }
-  tensor.reader = [array = std::make_shared<ZarrArray>(keys, prefix, layout)](
-                      uint64_t first, std::span<char> out) { return array->Read(first, out); };
+  AttachChunks(layout.chunk, ZarrChunks(keys, prefix, layout), layout.codec.has_value(), tensor);
   return tensor;
 }
 

@@ -1,0 +1,133 @@
+#include "lib/loader/benchmark.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+
+#include "lib/cli/progress.h"
+#include "lib/io/host_usage.h"
+#include "lib/io/signals.h"
+#include "lib/loader/epoch_reader.h"
+
+namespace trainyard {
+namespace {
+
+// Each key's shape; the length is null where the rows differ in it.
+Json SpecOf(const Batch& batch) {
+  Json spec = Json::Object();
+  for (const Column& column : batch.columns) {
+    if (column.rows() == 0) continue;
+    const size_t length = column.row(0).size();
+    bool ragged = false;
+    for (size_t row = 1; row < column.rows(); ++row) ragged |= column.row(row).size() != length;
+    spec.Set(column.key(), Json::List({column.rows(), ragged ? Json() : Json(length)}));
+  }
+  return spec;
+}
+
+class PlanTimer {
+ public:
+  PlanTimer(const LoaderPlan& plan, Sampler sampler, const RunLimits& limits, MeterOptions options)
+      : plan_(plan), sampler_(std::move(sampler)), limits_(limits), meter_(std::move(options)) {}
+
+  absl::Status Run(Json& result) {
+    absl::Status status;
+    for (int64_t epoch = 0; epoch < limits_.epochs.value_or(1) && status.ok() && !cut_short_;
+         ++epoch) {
+      meter_.BeginEpoch();
+      status = RunEpoch(epoch);
+      meter_.EndEpoch();
+    }
+    meter_.AddFigures(result);
+    result.Set("partial", cut_short_ || !status.ok());
+    result.Set("stopped_by", !status.ok()                    ? "error"
+                             : Interrupted()                 ? "interrupt"
+                             : cut_short_                    ? "time_limit"
+                             : dataset_tokens_ || exhausted_ ? "end_of_data"
+                                                             : "steps");
+    if (dataset_tokens_.value_or(0) > 0) result.Set("dataset_tokens", dataset_tokens_);
+    AddSlowestShard(result);
+    return status;
+  }
+
+ private:
+  absl::Status RunEpoch(int64_t epoch) {
+    EpochReader reader(plan_, sampler_, epoch, limits_.steps_per_epoch.value_or(INT64_MAX));
+    meter_.NoteIteratorReady();
+    while (!cut_short_) {
+      ASSIGN_OR_RETURN(const Batch* batch, reader.Next());
+      if (batch == nullptr) break;
+      meter_.Step(batch->samples, batch->tokens(), batch->read_bytes, SpecOf(*batch));
+      for (const auto& [path, seconds] : batch->seconds_by_shard) {
+        auto& [total, samples] = shards_[path];
+        total += seconds;
+        ++samples;
+      }
+      progress_.Advance();
+      cut_short_ = Interrupted() || meter_.seconds() > limits_.time_limit_seconds();
+    }
+    if (meter_.epoch_steps() == 0) {
+      return InvalidError(
+          plan_.parts[0].dataset->shards().empty() ? "the data"
+                                                   : plan_.parts[0].dataset->shards()[0],
+          ": an epoch has no batch",
+          sampler_.left_over() > 0 ? Cat("; its ", sampler_.left_over(),
+                                         " samples are fewer than batch_size, and drop_last is on")
+                                   : "");
+    }
+    exhausted_ = reader.exhausted();
+    if (exhausted_ && epoch == 0 && plan_.tasks == 1) dataset_tokens_ = EpochTokens();
+    return absl::OkStatus();
+  }
+
+  // What drop_last left over counts too, and what pad_last added does not.
+  int64_t EpochTokens() const {
+    const __int128_t samples =
+        sampler_.epoch_samples().value_or(meter_.epoch_samples() + sampler_.left_over());
+    return static_cast<int64_t>(samples * meter_.epoch_tokens() / meter_.epoch_samples());
+  }
+
+  void AddSlowestShard(Json& result) const {
+    const auto mean = [](const auto& entry) { return entry.second.first / entry.second.second; };
+    if (shards_.empty()) return;
+    const auto& slowest = *std::ranges::max_element(shards_, {}, mean);
+    result.Set("slowest_shard", Json::Object({{"path", *slowest.first},
+                                              {"sample_seconds", mean(slowest)},
+                                              {"samples", slowest.second.second}}));
+  }
+
+  const LoaderPlan& plan_;
+  Sampler sampler_;
+  const RunLimits& limits_;
+  Meter meter_;
+  Progress progress_{"loading", "batches", 0};
+  absl::flat_hash_map<const std::string*, std::pair<double, int64_t>>
+      shards_;  // Seconds and samples.
+  std::optional<int64_t> dataset_tokens_;
+  bool cut_short_ = false, exhausted_ = false;
+};
+
+}  // namespace
+
+absl::Status TimePlan(const LoaderPlan& plan, const RunLimits& limits, MeterOptions options,
+                      Json& result) {
+  ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(plan));
+  options.prefetch_batches = plan.prefetch_batches();
+  return PlanTimer(plan, std::move(sampler), limits, std::move(options)).Run(result);
+}
+
+absl::StatusOr<double> EvictData(const LoaderPlan& plan) {
+  double total = 0, stayed = 0;
+  for (const DataPart& part : plan.parts) {
+    for (const std::string& path : part.dataset->shards()) {
+      if (plan.format == "generated") continue;
+      ASSIGN_OR_RETURN(const FileInfo info, plan.files->Stat(path));
+      ASSIGN_OR_RETURN(const uint64_t resident, EvictFromPageCache(path));
+      total += static_cast<double>(info.size_bytes);
+      stayed += static_cast<double>(resident);
+    }
+  }
+  return total == 0 ? 0 : stayed / total;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,218 @@
+#include "lib/loader/data_check.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "lib/base/hash.h"
+#include "lib/cli/progress.h"
+#include "lib/kernels/parallel.h"
+#include "lib/loader/sampler.h"
+
+namespace trainyard {
+namespace {
+
+constexpr size_t kSamplesInARound = 1024, kSamplesInATask = 8, kBytesInARound = 8 << 20;
+
+struct Inspection {
+  Ticket ticket;
+  absl::Status status;
+  uint64_t hash = 0;
+  int64_t tokens = 0, pad_tokens = 0, loss_tokens = 0;
+  bool is_text = false, is_blank_text = false;
+  std::string bad_id;  // What is wrong with the first that is out of range.
+};
+
+std::span<const int32_t> RowOf(const Batch& sample, std::string_view key) {
+  const Column* column = sample.Find(key);
+  return column != nullptr ? column->values() : std::span<const int32_t>();
+}
+
+int64_t CountNonzero(std::span<const int32_t> mask) {
+  return std::ssize(mask) - std::ranges::count(mask, 0);
+}
+
+// `prefix` is what comes before "input_ids" in a key, such as "chosen_".
+int64_t CountPadding(const LoaderPlan& plan, const Batch& sample, std::string_view prefix,
+                     std::span<const int32_t> ids) {
+  if (plan.pad_id) return std::ranges::count(ids, *plan.pad_id);
+  const std::span<const int32_t> mask = RowOf(sample, Cat(prefix, "attention_mask"));
+  const int32_t off = plan.mask_is_inverted ? 1 : 0;
+  if (!plan.mask_marks_loss) return std::ranges::count(mask, off);
+  return std::find_if(mask.rbegin(), mask.rend(), [&](int32_t value) { return value != off; }) -
+         mask.rbegin();
+}
+
+int64_t CountLossTokens(const LoaderPlan& plan, const Batch& sample, int64_t unpadded) {
+  for (const char* key :
+       {"loss_mask", "completion_mask", "masked_lm_mask", "decoder_attention_mask"}) {
+    if (sample.Find(key) != nullptr) return CountNonzero(RowOf(sample, key));
+  }
+  std::optional<int64_t> count;
+  for (const Column& column : sample.columns) {
+    const std::span<const int32_t> row = column.values();
+    if (column.rows() == 0 ||
+        !column.key().ends_with(plan.mask_marks_loss ? "attention_mask" : "labels"))
+      continue;
+    count = count.value_or(0) +
+            (!plan.mask_marks_loss
+                 ? std::ranges::count_if(row, [](int32_t label) { return label >= 0; })
+             : plan.mask_is_inverted ? std::ranges::count(row, 0)
+                                     : CountNonzero(row));
+  }
+  return count.value_or(unpadded);
+}
+
+std::string FindBadId(const Column& column, int64_t vocab_size) {
+  const std::span<const int32_t> row = column.values();
+  const auto bad = std::ranges::find_if(row, [&](int32_t id) {
+    return (id < 0 || id >= vocab_size) && (column.holds_tokens() || (id != -100 && id != -1));
+  });
+  if (bad == row.end()) return "";
+  return Cat(column.key(), "[", bad - row.begin(), "] is ", *bad,
+             *bad < 0 ? ", which is negative" : Cat(", outside a vocabulary of ", vocab_size));
+}
+
+void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
+  sample.Clear();
+  if (result.status.ok()) result.status = result.ticket.dataset->Load(result.ticket, sample);
+  if (!result.status.ok()) return;
+  for (const std::string& text : sample.texts) {
+    result.hash = Hash64(text);
+    result.is_text = true;
+    result.is_blank_text = Trim(text).empty();
+  }
+  for (const Column& column : sample.columns) {
+    const std::span<const int32_t> row = column.values();
+    if (column.rows() == 0 || (!column.holds_tokens() && !column.key().ends_with("labels")))
+      continue;
+    if (result.bad_id.empty())
+      result.bad_id = FindBadId(column, plan.vocab_size.value_or(INT32_MAX));
+    if (!column.holds_tokens()) continue;
+    // A sum, so that the order of the columns does not matter.
+    result.hash +=
+        Hash64({reinterpret_cast<const char*>(row.data()), row.size_bytes()}, Hash64(column.key()));
+    result.tokens += std::ssize(row);
+    result.pad_tokens += CountPadding(plan, sample, ReplaceAll(column.key(), "input_ids", ""), row);
+  }
+  result.loss_tokens = CountLossTokens(plan, sample, result.tokens - result.pad_tokens);
+}
+
+std::string RuleOfError(const absl::Status& status) {
+  if (absl::IsNotFound(status)) return "missing_shard";
+  if (absl::IsOutOfRange(status)) return "index_mismatch";
+  if (StdView(status.message()).find("checksum") != std::string_view::npos) return "bad_checksum";
+  return absl::IsDataLoss(status) ? "damaged_shard" : "bad_record";
+}
+
+std::optional<Fault> NarrowTypeFault(const Dataset& dataset, int64_t vocab_size) {
+  const std::optional<Dtype> dtype = dataset.token_dtype();
+  if (!dtype || !IsInteger(*dtype) || DtypeBytes(*dtype) > 2) return std::nullopt;
+  const int64_t ids =
+      int64_t{1} << (DtypeBits(*dtype) - (DtypeName(*dtype).starts_with('u') ? 0 : 1));
+  if (ids >= vocab_size) return std::nullopt;
+  return Fault{"token_type_too_narrow", dataset.shards()[0],
+               Cat(DtypeName(*dtype), " holds ", ids, " ids, but the vocabulary has ", vocab_size,
+                   "; larger ids have wrapped around")};
+}
+
+// Takes the inspections of one loader in order.
+struct Tally {
+  const DataChecker::Sink& report;
+  const absl::flat_hash_set<uint64_t>* training_hashes;  // Null for the training data itself.
+  absl::flat_hash_set<uint64_t> hashes;
+  int64_t samples = 0, tokens = 0, pad_tokens = 0, loss_tokens = 0, duplicates = 0;
+  std::map<int, int64_t> lengths;  // By the bits of the length less one; -1 for empty.
+
+  absl::Status Take(const Inspection& one) {
+    if (absl::IsUnimplemented(one.status)) return one.status;
+    if (!one.status.ok())
+      return Report(Fault::Of(RuleOfError(one.status), one.ticket.path(), one.status), one.ticket);
+    ++samples;
+    tokens += one.tokens;
+    pad_tokens += one.pad_tokens;
+    loss_tokens += one.loss_tokens;
+    duplicates += hashes.insert(one.hash).second ? 0 : 1;
+    const uint64_t length = std::max<int64_t>(0, one.tokens - one.pad_tokens);
+    if (!one.is_text) ++lengths[length == 0 ? -1 : static_cast<int>(std::bit_width(length - 1))];
+    const std::string& path = one.ticket.path();
+    if (!one.bad_id.empty())
+      RETURN_IF_ERROR(Report({"token_out_of_range", path, one.bad_id}, one.ticket));
+    if (one.is_text ? one.is_blank_text : one.loss_tokens == 0) {
+      return Report({"nothing_to_learn", path, "no token of this sample counts in the loss"},
+                    one.ticket);
+    }
+    if (training_hashes == nullptr || !training_hashes->contains(one.hash)) return absl::OkStatus();
+    return Report({"validation_leak", path, "this sample is also in the training data"},
+                  one.ticket);
+  }
+
+  absl::Status Report(Fault fault, const Ticket& ticket) const {
+    fault.record = ticket.record;
+    if (!fault.offset) fault.offset = ticket.dataset->OffsetOf(ticket);
+    return report(fault);
+  }
+
+  Json Summary() const {
+    Json histogram = Json::List();
+    for (const auto& [bits, count] : lengths) {
+      histogram.Push(
+          Json::Object({{"max_tokens", bits < 0 ? 0 : int64_t{1} << bits}, {"samples", count}}));
+    }
+    return Json::Object({{"samples", samples},
+                         {"tokens", tokens},
+                         {"pad_tokens", pad_tokens},
+                         {"loss_tokens", loss_tokens},
+                         {"duplicates", duplicates},
+                         {"lengths", histogram}});
+  }
+};
+
+// False once the stream has ended.
+bool DrawRound(TicketStream& stream, std::vector<Inspection>& round) {
+  round.clear();
+  for (size_t bytes = 0; round.size() < kSamplesInARound && bytes < kBytesInARound;) {
+    Inspection next;
+    const absl::StatusOr<bool> found = stream(next.ticket);
+    if (found.ok() && !*found) return false;
+    next.status = found.status();
+    if (next.ticket.content.is_string()) bytes += next.ticket.content.as_string().size();
+    round.push_back(std::move(next));
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<Json> DataChecker::Check(const LoaderPlan& plan, bool is_training,
+                                        const Sink& report) {
+  Tally tally = {report, is_training ? nullptr : &training_hashes_};
+  int64_t shards = 0;
+  for (const DataPart& part : plan.parts) {
+    shards += std::ssize(part.dataset->shards());
+    if (const auto fault = NarrowTypeFault(*part.dataset, plan.vocab_size.value_or(0)))
+      RETURN_IF_ERROR(report(*fault));
+    Progress progress("checking", "samples", part.size());
+    TicketStream stream = StoredOrder(part);
+    std::vector<Inspection> round;
+    for (bool more = true; more;) {
+      more = DrawRound(stream, round);
+      ParallelFor((round.size() + kSamplesInATask - 1) / kSamplesInATask, [&](size_t task, int) {
+        Batch sample;
+        for (size_t i = task * kSamplesInATask;
+             i < std::min(round.size(), (task + 1) * kSamplesInATask); ++i)
+          Inspect(plan, sample, round[i]);
+      });
+      for (const Inspection& one : round) RETURN_IF_ERROR(tally.Take(one));
+      progress.Advance(std::ssize(round));
+    }
+  }
+  if (is_training && training_hashes_.empty()) training_hashes_.swap(tally.hashes);
+  if (is_training) training_hashes_.merge(tally.hashes);
+  Json summary = tally.Summary();
+  summary.Set("shards", shards);
+  summary.Set("vocab_size", plan.vocab_size);
+  return summary;
+}
+
+}  // namespace trainyard

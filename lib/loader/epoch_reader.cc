@@ -1,0 +1,142 @@
+#include "lib/loader/epoch_reader.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "lib/base/stopwatch.h"
+
+namespace trainyard {
+
+EpochReader::EpochReader(const LoaderPlan& plan, Sampler& sampler, int64_t epoch, int64_t max_steps)
+    : plan_(plan),
+      sampler_(sampler),
+      steps_left_(max_steps),
+      claims_left_(plan.packed_length > 0 ? INT64_MAX : max_steps) {
+  sampler.StartEpoch(epoch);
+  workers_.reserve(plan.workers);
+  try {
+    for (int64_t i = 0; i < plan.workers; ++i) workers_.emplace_back([this] { Work(); });
+  } catch (const std::system_error&) {
+    // Next reports it.
+  }
+}
+
+EpochReader::~EpochReader() {
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+  }
+  has_room_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+EpochReader::Slot* EpochReader::Claim() {
+  const std::lock_guard in_order(sampling_);
+  std::unique_lock lock(mutex_);
+  has_room_.wait(lock, [&] {
+    return closed_ || std::ssize(queue_) < std::max<int64_t>(1, plan_.prefetch_batches());
+  });
+  if (closed_) return nullptr;
+  // The slot used last is the likeliest to be in a cache.
+  if (spare_.empty()) spare_.push_back(std::make_unique<Slot>());
+  Slot& slot = *queue_.emplace_back(std::move(spare_.back()));
+  spare_.pop_back();
+  slot.ready = false;
+  lock.unlock();
+
+  slot.batch.Clear();
+  slot.batch.read_bytes -= ShardFiles::BytesReadByThisThread();
+  slot.status = sampler_.NextBatch(slot.tickets, slot.filler);
+  lock.lock();
+  closed_ |= --claims_left_ == 0 || slot.tickets.empty() || !slot.status.ok();
+  return &slot;
+}
+
+void EpochReader::Fill(Slot& slot) {
+  Batch& batch = slot.batch;
+  const Stopwatch watch;
+  double loaded_at = 0;
+  for (size_t i = 0; i < slot.tickets.size() && slot.status.ok(); ++i) {
+    const Ticket& ticket = slot.tickets[i];
+    slot.status = ticket.dataset->Load(ticket, batch);
+    const double before = std::exchange(loaded_at, watch.seconds());
+    batch.seconds_by_shard.emplace_back(&ticket.path(), loaded_at - before);
+  }
+  for (Column& column : batch.columns) {
+    for (size_t i = 0; i < slot.filler && column.rows() > 0; ++i)
+      std::ranges::fill(column.AddRow(column.row(0).size()), 0);
+  }
+  batch.samples = slot.tickets.size() + slot.filler;
+  batch.read_bytes += ShardFiles::BytesReadByThisThread();
+}
+
+void EpochReader::Work() {
+  while (Slot* slot = Claim()) {
+    try {
+      Fill(*slot);
+    } catch (const std::bad_alloc&) {
+      slot->status = LimitError("out of memory; lower batch_size or prefetch_factor");
+    }
+    std::unique_lock lock(mutex_);
+    slot->ready = true;
+    const bool is_awaited = slot == queue_.front().get();
+    lock.unlock();
+    if (is_awaited) has_batch_.notify_one();
+  }
+}
+
+absl::StatusOr<const Batch*> EpochReader::NextLoaded() {
+  if (std::ssize(workers_) < plan_.workers)
+    return LimitError("only ", workers_.size(), " of ", plan_.workers,
+                      " worker threads could be started");
+  std::unique_lock lock(mutex_);
+  if (current_ != nullptr) spare_.push_back(std::move(current_));
+  if (workers_.empty()) {
+    lock.unlock();
+    if (Slot* slot = Claim()) {
+      Fill(*slot);
+      slot->ready = true;
+    }
+    lock.lock();
+  }
+  has_batch_.wait(lock, [&] { return queue_.empty() ? closed_ : queue_.front()->ready; });
+  if (queue_.empty()) return nullptr;
+  current_ = std::move(queue_.front());
+  queue_.pop_front();
+  lock.unlock();
+  has_room_.notify_one();
+  RETURN_IF_ERROR(current_->status);
+  exhausted_ = current_->tickets.empty();
+  return exhausted_ ? nullptr : &current_->batch;
+}
+
+absl::StatusOr<const Batch*> EpochReader::NextPacked() {
+  const size_t length = plan_.packed_length;
+  const int64_t wanted = plan_.batch_size / plan_.tasks;
+  windows_.Clear();
+  while (windows_.samples < wanted) {
+    if (unpacked_.size() - packed_ > length) {
+      windows_.AddWindow(std::span(unpacked_).subspan(packed_, length + 1));
+      packed_ += length;
+      ++windows_.samples;
+      continue;
+    }
+    ASSIGN_OR_RETURN(const Batch* documents, NextLoaded());
+    if (documents == nullptr) return windows_.samples == 0 || plan_.drop_last ? nullptr : &windows_;
+    unpacked_.erase(unpacked_.begin(), unpacked_.begin() + std::exchange(packed_, 0));
+    if (const Column* ids = documents->Find("input_ids"))
+      unpacked_.insert(unpacked_.end(), ids->values().begin(), ids->values().end());
+    windows_.read_bytes += documents->read_bytes;
+    windows_.seconds_by_shard.insert(windows_.seconds_by_shard.end(),
+                                     documents->seconds_by_shard.begin(),
+                                     documents->seconds_by_shard.end());
+  }
+  return &windows_;
+}
+
+absl::StatusOr<const Batch*> EpochReader::Next() {
+  if (steps_left_-- <= 0) return nullptr;
+  return plan_.packed_length > 0 ? NextPacked() : NextLoaded();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,140 @@
+#include "lib/loader/job_loaders.h"
+
+#include <algorithm>
+
+#include "lib/base/regex.h"
+#include "lib/base/suggest.h"
+#include "lib/io/path.h"
+#include "lib/json/parse.h"
+#include "lib/loader/processors.h"
+#include "lib/loader/recognise.h"
+
+namespace trainyard {
+namespace {
+
+bool IsTrainingLabel(std::string_view name) {
+  static const Regex evaluation = *Regex::Compile(
+      "(?i)(^|[^a-z])(val|valid|validate|validation|eval|evaluation|test|dev)([^a-z]|$)");
+  return !evaluation.FoundIn(name);
+}
+
+bool IsSameLoader(const NamedLoader& a, const NamedLoader& b) {
+  if (!a.config.ok() || !b.config.ok()) return false;
+  Json renamed = *a.config;
+  renamed.Set("name", b.name);
+  return renamed == *b.config;
+}
+
+}  // namespace
+
+// Our own processors take from the job what their config leaves open.
+Json JobLoaders::WithJobSettings(Json config) const {
+  if (config["data_processor"].is_null()) config.Set("data_processor", kRecognisingProcessor);
+  const Processor* processor = FindProcessor(TextOr(config["data_processor"])).value_or(nullptr);
+  if (processor == nullptr) return config;
+  for (const auto& [key, value] : overrides_.fields.members()) {
+    if (FindField(processor->fields, key) != nullptr) config.Set(key, value);
+  }
+  const Json& train = job_["train"];
+  const std::pair<const char*, const Json*> inherited[] = {
+      {"batch_size", &train["per_device_train_batch_size"]},
+      {"max_sequence_length", &train["sequence_length"]},
+      {"packing", &train["packing"]},
+      {"template", &job_["data"]["template"]}};
+  for (const auto& [key, value] : inherited) {
+    if (processor->is_ours && FindField(processor->fields, key) != nullptr &&
+        config[key].is_null() && !value->is_null())
+      config.Set(key, *value);
+  }
+  return config;
+}
+
+absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List() const {
+  Json::Array configs = job_["data"]["loaders"].items();
+  if (const Json& path = job_["data"]["path"]; configs.empty() && !path.is_null()) {
+    configs.push_back(Json::Object({{"name", "train"}, {"data_dir", path}}));
+  }
+  std::vector<NamedLoader> loaders;
+  std::vector<std::string> names;
+  for (Json& config : configs) {
+    if (!config.is_object())
+      return InvalidError(job_.PlaceOf("data", "loaders"), ": an entry is ", Describe(config),
+                          ", not an object");
+    const std::string& name =
+        names.emplace_back(TextOr(config["name"], Cat("loaders[", names.size(), "]")));
+    if (!overrides_.names.empty() && std::ranges::count(overrides_.names, name) == 0) continue;
+    config.Set("name", name);
+    config = WithJobSettings(std::move(config));
+    Warnings warnings;
+    absl::Status status = CheckLoaderConfig(job_.file, config, warnings);
+    for (const std::string& warning : warnings)
+      overrides_.strict ? status.Update(InvalidError(warning)) : context_.Warn(warning);
+    NamedLoader loader = {name, std::move(config), "", IsTrainingLabel(name)};
+    if (!status.ok()) loader.config = status;
+    const auto same = std::ranges::find_if(
+        loaders, [&](const NamedLoader& other) { return IsSameLoader(other, loader); });
+    if (same != loaders.end()) loader.duplicate_of = same->name;
+    loaders.push_back(std::move(loader));
+  }
+  for (const std::string& name : overrides_.names) {
+    if (std::ranges::count(names, name) == 0)
+      return InvalidError(job_.place(), ": loader ", NotOneOf(name, names));
+  }
+  return loaders;
+}
+
+absl::StatusOr<std::shared_ptr<const Tokenizer>> JobLoaders::TokenizerAt(std::string path) {
+  if (path.empty())
+    path = TextOr(overrides_.fields["tokenizer"], TextOr(job_["model"]["tokenizer"]));
+  const bool is_named = !path.empty();
+  if (!is_named) path = TextOr(job_["model"]["path"]);
+  if (!is_named && !context_.files().IsFolder(path)) return nullptr;
+  std::shared_ptr<const Tokenizer>& known = tokenizers_[path];
+  if (known != nullptr) return known;
+  absl::StatusOr<std::unique_ptr<Tokenizer>> loaded = LoadTokenizer(context_.files(), path);
+  if (!is_named && absl::IsNotFound(loaded.status())) return nullptr;
+  ASSIGN_OR_RETURN(known, std::move(loaded));
+  return known;
+}
+
+std::optional<int64_t> JobLoaders::ModelVocabularySize() const {
+  if (const Json& size = job_["model"]["config"]["vocab_size"]; size.is_int()) return size.as_int();
+  const std::string_view path = TextOr(job_["model"]["path"]);
+  if (path.empty()) return std::nullopt;
+  const std::string file =
+      context_.files().IsFolder(path) ? JoinPath(path, "config.json") : std::string(path);
+  const Json size = ReadJsonFile(context_.files(), file).value_or(Json())["vocab_size"];
+  return size.is_int() ? std::optional(size.as_int()) : std::nullopt;
+}
+
+absl::StatusOr<LoaderPlan> JobLoaders::Open(const NamedLoader& loader, std::vector<Fault>* faults) {
+  RETURN_IF_ERROR(loader.config.status());
+  const Opening opening = {context_.files(),
+                           [this](const std::string& path) { return TokenizerAt(path); },
+                           [this](const std::string& message) { Note(message); }, faults};
+  absl::StatusOr<LoaderPlan> plan = OpenLoader(*loader.config, opening);
+  if (!plan.ok()) return Placed(loader, plan.status());
+  plan->task = overrides_.task;
+  plan->tasks = overrides_.tasks;
+  if (overrides_.pad_id) plan->pad_id = overrides_.pad_id;
+  if (faults == nullptr) return plan;
+  if (const auto size = overrides_.vocab_size ? overrides_.vocab_size : ModelVocabularySize())
+    plan->vocab_size = size;
+  if (!plan->vocab_size && overrides_.fields["tokenizer"].is_string()) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Tokenizer> tokenizer, TokenizerAt(""));
+    plan->vocab_size = tokenizer->size();
+  }
+  return plan;
+}
+
+absl::Status JobLoaders::Placed(const NamedLoader& loader, const absl::Status& status) const {
+  if (context_.arguments().operands.empty() && job_.line == 0)
+    return status;  // The job is only options.
+  return At(Cat(job_.place(), ": ", loader.name), status);
+}
+
+void JobLoaders::Note(std::string_view message) const {
+  if (!overrides_.quiet) context_.Note(message);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,63 @@
+#pragma once
+
+// The loaders of one job.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/cli/context.h"
+#include "lib/job/job.h"
+#include "lib/loader/plan.h"
+
+namespace trainyard {
+
+// What the command line lays over every loader.
+struct LoaderOverrides {
+  Json fields = Json::Object();    // Each applies where a processor has that field.
+  std::vector<std::string> names;  // Only these loaders; empty for all.
+  int64_t task = 0, tasks = 1;
+  std::optional<int64_t> vocab_size, pad_id;
+  bool quiet = false, strict = false;
+};
+
+struct NamedLoader {
+  std::string name;
+  absl::StatusOr<Json> config;  // Checked, with defaults.
+  std::string duplicate_of;     // An earlier one with the same config.
+  bool is_training = true;      // By its name.
+};
+
+class JobLoaders {
+ public:
+  // Borrows all three.
+  JobLoaders(Context& context, const Job& job, const LoaderOverrides& overrides)
+      : context_(context), job_(job), overrides_(overrides) {}
+
+  // Those of data.loaders, or else one for data.path. Empty if the job has no data.
+  absl::StatusOr<std::vector<NamedLoader>> List() const;
+
+  // With `faults`, bad shards are added there and left out.
+  absl::StatusOr<LoaderPlan> Open(const NamedLoader& loader, std::vector<Fault>* faults = nullptr);
+
+  // The one at `path`; with "", that of --tokenizer or of the job's model, or null if there is
+  // none.
+  absl::StatusOr<std::shared_ptr<const Tokenizer>> TokenizerAt(std::string path);
+
+  // Puts the place of the job, if it has one, and the name of the loader before an error.
+  absl::Status Placed(const NamedLoader& loader, const absl::Status& status) const;
+  void Note(std::string_view message) const;
+
+ private:
+  Json WithJobSettings(Json config) const;
+  std::optional<int64_t> ModelVocabularySize() const;
+
+  Context& context_;
+  const Job& job_;
+  const LoaderOverrides& overrides_;
+  std::map<std::string, std::shared_ptr<const Tokenizer>> tokenizers_;
+};
+
+}  // namespace trainyard

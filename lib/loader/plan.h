@@ -1,0 +1,87 @@
+#pragma once
+
+// A loader's config, checked and with its data opened.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/io/file_system.h"
+#include "lib/loader/dataset.h"
+#include "lib/loader/shard_files.h"
+#include "lib/text/tokenizer.h"
+
+namespace trainyard {
+
+// Something wrong with the data.
+struct Fault {
+  std::string rule, path, problem;
+  std::optional<uint64_t> record, offset;
+
+  // Takes the place off the front of an error's message.
+  static Fault Of(std::string rule, const std::string& path, const absl::Status& status);
+};
+
+// One dataset of a loader, or the part of it that `data_subset` keeps.
+struct DataPart {
+  std::unique_ptr<Dataset> dataset;
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;  // Empty for all.
+  double weight = 1;
+
+  uint64_t size() const;
+  Ticket TicketAt(uint64_t index) const;
+};
+
+struct LoaderPlan {
+  std::unique_ptr<ShardFiles> files;  // First, since the datasets borrow it.
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::vector<DataPart> parts;  // Several make a mixture.
+  std::string format;           // "hdf5", "json_lines" and so on.
+
+  // A map-style loader shuffles all samples. An iterable one shuffles the shards, then draws from a
+  // buffer.
+  bool is_iterable = false, shuffle = false, drop_last = true, pad_last = false;
+  uint64_t seed = 0, shuffle_buffer = 0;
+  int64_t batch_size = 1, workers = 0, prefetch_factor = 1;
+  std::optional<uint64_t> epoch_samples;
+  uint64_t packed_length = 0;   // If not 0, samples are joined and cut into windows of this length.
+  int64_t task = 0, tasks = 1;  // Which share of the data this machine reads.
+
+  // For `check`.
+  std::optional<int64_t> pad_id, vocab_size;
+  bool mask_marks_loss = false, mask_is_inverted = false;
+
+  int64_t prefetch_batches() const { return workers * prefetch_factor; }
+};
+
+// What opening a loader may use, and where it says what it noticed.
+struct Opening {
+  FileSystem& store;
+  // The tokenizer at a path, loaded once. With "", the job's own, or null if it has none.
+  std::function<absl::StatusOr<std::shared_ptr<const Tokenizer>>(const std::string& path)>
+      tokenizer;
+  std::function<void(const std::string&)> note;
+  // If set, a bad shard is added here and left out; otherwise it is an error.
+  std::vector<Fault>* faults = nullptr;
+
+  absl::Status Tolerate(std::string rule, const std::string& path,
+                        const absl::Status& status) const;
+};
+
+// `config` has passed CheckLoaderConfig.
+absl::StatusOr<LoaderPlan> OpenLoader(const Json& config, const Opening& opening);
+
+// Each adds the parts of one family of processors, and sets what is particular to it.
+using DataOpener = absl::Status(const Json& config, const Opening& opening, LoaderPlan& plan);
+DataOpener OpenHdf5Map, OpenHdf5Iterable, OpenDummy, OpenBertCsv;
+DataOpener OpenRecognised, OpenMegatron, OpenFlatTokens, OpenRows;
+
+// The files that `paths` name: each itself, or the files directly in a folder that `wanted` takes,
+// sorted as text. A gap in names such as "-00001-of-00004" is a fault.
+absl::StatusOr<std::vector<std::string>> ListShards(
+    const Json& paths, const Opening& opening, std::string_view what,
+    const std::function<bool(std::string_view name)>& wanted);
+
+}  // namespace trainyard

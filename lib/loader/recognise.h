@@ -1,0 +1,36 @@
+#pragma once
+
+// Telling the format of data from its files.
+
+#include <string>
+#include <string_view>
+
+#include "lib/loader/array_datasets.h"
+#include "lib/loader/plan.h"
+
+namespace trainyard {
+
+// The processor that --data and data.path use.
+inline constexpr std::string_view kRecognisingProcessor = "AutoDataProcessor";
+
+enum class DataFormat {
+  kHdf5,
+  kMegatron,
+  kTfRecord,
+  kJsonLines,
+  kFlatTokens,
+  kTable,
+  kNone
+};  // Likeliest first.
+
+// By a name alone. Notes and settings that lie beside data are kNone.
+DataFormat FormatOfName(std::string_view name);
+
+// By a file's content and then its name, or by the names in a folder.
+absl::StatusOr<DataFormat> RecogniseData(FileSystem& files, const std::string& path);
+
+// Windows of the config's max_sequence_length; without one, plain pieces, with a note.
+std::unique_ptr<Dataset> WindowsOf(std::vector<ArrayShard> shards, const Json& config,
+                                   const Opening& opening);
+
+}  // namespace trainyard

@@ -1,0 +1,120 @@
+#include "lib/loader/row_dataset.h"
+
+#include "lib/formats/record_source.h"
+#include "lib/formats/tf_example.h"
+#include "lib/formats/tfrecord.h"
+#include "lib/io/compression.h"
+#include "lib/io/line_reader.h"
+#include "lib/io/text.h"
+#include "lib/json/parse.h"
+
+namespace trainyard {
+namespace {
+
+// Each of these streams sets a ticket's content and place. The parsing is left to the workers.
+
+absl::StatusOr<TicketStream> StreamLines(FileSystem& files, const std::string& path) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> text, OpenText(files, path));
+  return
+      [text, lines = std::make_shared<LineReader>(*text)](Ticket& ticket) -> absl::StatusOr<bool> {
+        while (true) {
+          ASSIGN_OR_RETURN(const std::optional<std::string_view> line, lines->Next());
+          if (!line) return false;
+          if (Trim(*line).empty()) continue;
+          ticket.content = *line;
+          ticket.offset = lines->offset();
+          ticket.line = lines->line_number();
+          return true;
+        }
+      };
+}
+
+absl::StatusOr<TicketStream> StreamTfRecords(FileSystem& files, const std::string& path) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> bytes, OpenTfRecordBytes(files, path));
+  return [bytes, records = std::make_shared<TfRecordReader>(*bytes)](
+             Ticket& ticket) -> absl::StatusOr<bool> {
+    ASSIGN_OR_RETURN(const std::optional<std::string_view> payload, records->Next());
+    ticket.content = payload;
+    ticket.offset = records->offset();
+    return payload.has_value();
+  };
+}
+
+absl::StatusOr<TicketStream> StreamTable(FileSystem& files, const std::string& path) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<RecordSource> rows, OpenRecords(files, path));
+  return [rows](Ticket& ticket) -> absl::StatusOr<bool> {
+    ASSIGN_OR_RETURN(std::optional<Json> row, rows->Next());
+    if (row) ticket.content = *std::move(row);
+    return row.has_value();
+  };
+}
+
+class RowDataset : public Dataset {
+ public:
+  RowDataset(FileSystem& files, std::vector<RowShard> shards, RowDecoder decode)
+      : files_(files), rows_(std::move(shards)), decode_(std::move(decode)) {
+    for (const RowShard& shard : rows_) AddShard(shard.path);
+  }
+
+  TicketStream Stream(size_t number) const override {
+    const RowShard& shard = rows_[number];
+    const auto open = shard.format == DataFormat::kJsonLines  ? StreamLines
+                      : shard.format == DataFormat::kTfRecord ? StreamTfRecords
+                                                              : StreamTable;
+    return [this, number, &shard, next = open(files_, shard.path), record = uint64_t{0},
+            ended = false](Ticket& ticket) mutable -> absl::StatusOr<bool> {
+      ticket = {this, number, record++};
+      if (std::exchange(ended, true)) return false;
+      RETURN_IF_ERROR(next.status());
+      absl::StatusOr<bool> found = (*next)(ticket);
+      ended = found.ok() && !*found;
+      if (!ended || shard.listed_rows.value_or(ticket.record) == ticket.record) return found;
+      return absl::OutOfRangeError(Cat(shard.path, ": has ", ticket.record,
+                                       " rows, but its index lists ",
+                                       shard.listed_rows.value_or(0)));
+    };
+  }
+
+  absl::Status Load(const Ticket& ticket, Batch& batch) const override {
+    const DataFormat format = rows_[ticket.shard].format;
+    absl::StatusOr<Json> row = Json();
+    if (format == DataFormat::kJsonLines) {
+      row = ParseJson(ticket.content.as_string(), ticket.path(), static_cast<int>(ticket.line));
+      RETURN_IF_ERROR(row.status());
+    }
+    if (format == DataFormat::kTfRecord) row = ParseTfExample(ticket.content.as_string());
+    const absl::Status status =
+        !row.ok() ? row.status()
+                  : decode_(format == DataFormat::kTable ? ticket.content : *row, batch);
+    if (status.ok()) return status;
+    return At(ticket.line > 0 ? Cat(ticket.path(), ":", ticket.line)
+                              : Cat(ticket.path(), ": record ", ticket.record),
+              status);
+  }
+
+ private:
+  FileSystem& files_;
+  std::vector<RowShard> rows_;
+  RowDecoder decode_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> NewRowDataset(FileSystem& files, std::vector<RowShard> shards,
+                                       RowDecoder decode) {
+  return std::make_unique<RowDataset>(files, std::move(shards), std::move(decode));
+}
+
+absl::StatusOr<std::unique_ptr<ByteSource>> OpenTfRecordBytes(FileSystem& files,
+                                                              const std::string& path) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> source, files.OpenStream(path));
+  ASSIGN_OR_RETURN(const std::string_view head, source->Peek(64));
+  RETURN_IF_ERROR(RefusePlaceholder(path, head));
+  if (LooksLikeTfRecord(head)) return source;
+  const bool is_zlib =
+      head.size() > 1 && head[0] == 0x78 && (0x7800 + static_cast<uint8_t>(head[1])) % 31 == 0;
+  return is_zlib ? DecompressStream(Codec::kZlib, std::move(source))
+                 : DecompressIfPacked(std::move(source));
+}
+
+}  // namespace trainyard

@@ -1,0 +1,75 @@
+#include "lib/loader/shard_files.h"
+
+#include "lib/base/stopwatch.h"
+
+namespace trainyard {
+namespace {
+
+thread_local uint64_t shard_bytes_read = 0;
+
+}  // namespace
+
+struct ShardFiles::Slot {
+  std::string path;
+  FileInfo info;
+  std::shared_ptr<const File> file;  // Null while closed. This and `checked` need the mutex.
+  Stopwatch checked;
+};
+
+class ShardFiles::Shard : public File {
+ public:
+  Shard(ShardFiles& files, std::shared_ptr<Slot> slot)
+      : File(slot->path, slot->info.size_bytes), files_(files), slot_(std::move(slot)) {}
+
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<char> buffer) const override {
+    ASSIGN_OR_RETURN(const std::shared_ptr<const File> file, files_.Acquire(slot_));
+    ASSIGN_OR_RETURN(const size_t size, file->ReadAt(offset, buffer));
+    if (size < buffer.size() && offset + size < size_bytes())
+      return DamagedError(path(), ": shrank while it was being read");
+    shard_bytes_read += size;
+    return size;
+  }
+
+ private:
+  ShardFiles& files_;
+  std::shared_ptr<Slot> slot_;
+};
+
+uint64_t ShardFiles::BytesReadByThisThread() { return shard_bytes_read; }
+
+absl::StatusOr<std::unique_ptr<File>> ShardFiles::Open(std::string_view path) {
+  ASSIGN_OR_RETURN(FileInfo info, store_.Stat(path));
+  return std::make_unique<Shard>(*this,
+                                 std::make_shared<Slot>(Slot{std::string(path), std::move(info)}));
+}
+
+absl::StatusOr<std::shared_ptr<const File>> ShardFiles::Acquire(const std::shared_ptr<Slot>& slot) {
+  std::shared_ptr<const File> file, closing;
+  {
+    const std::lock_guard lock(mutex_);
+    file = slot->file;
+    if (file != nullptr && slot->checked.seconds() < check_seconds_) return file;
+  }
+  const absl::StatusOr<FileInfo> now = store_.Stat(slot->path);
+  if (absl::IsNotFound(now.status()))
+    return DamagedError(slot->path, ": vanished while it was being read");
+  RETURN_IF_ERROR(now.status());
+  if (now->size_bytes != slot->info.size_bytes || now->modified_ns != slot->info.modified_ns) {
+    return DamagedError(slot->path,
+                        now->size_bytes < slot->info.size_bytes ? ": shrank" : ": changed",
+                        " while it was being read");
+  }
+  if (file == nullptr) {
+    ASSIGN_OR_RETURN(file, store_.Open(slot->path));
+  }
+  const std::lock_guard lock(mutex_);
+  slot->checked = Stopwatch();
+  if (std::exchange(slot->file, file) == nullptr) open_.push_back(slot);
+  if (open_.size() > kMaxOpenFiles) {
+    closing = std::move(open_.front()->file);
+    open_.pop_front();
+  }
+  return file;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "lib/io/file_system.h"
+
+namespace trainyard {
+
+// A file system for any number of shards. Its files keep few descriptors open between them, and a
+// read fails by name once its file has vanished or changed. It must outlive its files.
+class ShardFiles : public FileSystem {
+ public:
+  static constexpr size_t kMaxOpenFiles = 96;
+
+  // Borrows `store`. An open file is looked up again when its last check is `check_seconds` old.
+  explicit ShardFiles(FileSystem& store, double check_seconds = 0.02)
+      : store_(store), check_seconds_(check_seconds) {}
+
+  absl::StatusOr<FileInfo> Stat(std::string_view path) override { return store_.Stat(path); }
+  absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) override;
+  absl::Status PutAtomic(std::string_view path, std::string_view bytes) override {
+    return store_.PutAtomic(path, bytes);
+  }
+
+  // All that the calling thread has ever read through such a file system.
+  static uint64_t BytesReadByThisThread();
+
+ private:
+  class Shard;
+  struct Slot;
+
+  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) override {
+    return store_.List(folder);
+  }
+  absl::StatusOr<std::shared_ptr<const File>> Acquire(const std::shared_ptr<Slot>& slot);
+
+  FileSystem& store_;
+  double check_seconds_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<Slot>> open_;  // Oldest first.
+};
+
+}  // namespace trainyard

@@ -1,0 +1,37 @@
+#pragma once
+
+// The verbs of bench-loader.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/loader/benchmark.h"
+#include "lib/loader/job_loaders.h"
+
+namespace trainyard {
+
+struct BenchOptions {
+  LoaderOverrides overrides;
+  RunLimits limits;
+  MeterOptions meter;
+  std::vector<int64_t> workers;  // Each count is timed in turn; empty keeps the loader's own.
+  std::optional<double> step_seconds;
+  std::optional<int64_t> prefetch_batches;  // Of the user's own loader.
+  int64_t max_findings = 1000;
+  bool cold = false, require_fed = false, decode = false;
+};
+
+// Adds `bench` to the job and writes it, unless it is held back or nothing could be timed.
+absl::Status BenchmarkJob(Context& context, const BenchOptions& options, Job& job);
+absl::Status CheckJob(Context& context, const BenchOptions& options, const Job& job);
+absl::Status PrintBatches(Context& context, const BenchOptions& options, const Job& job);
+
+// `list` with no names, or `info` for each name; and `describe`.
+absl::Status PrintProcessors(Context& context, const std::vector<std::string>& names);
+absl::Status PrintFields(Context& context, const std::string& name);
+
+// What a table shows of any of these records.
+Json LoaderTableView(const Json& record);
+
+}  // namespace trainyard
