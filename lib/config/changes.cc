@@ -68,13 +68,16 @@ absl::StatusOr<std::string> ResolveKey(const Json& record, std::string_view key)
   if (FindField(TopLevelFields(), FirstPart(key)) != nullptr || record.Find(FirstPart(key))) {
     return std::string(key);
   }
-  std::vector<std::string> found = MatchFields(record, key), names;
-  if (found.empty()) {
+  const std::vector<std::string> fields = MatchFields(record, key);
+  std::vector<std::string> found, names;
+  // A loader's batch_size comes before that of an `eval` section that the job does not have.
+  if (fields.empty() || record.Find(FirstPart(fields.front())) == nullptr) {
     for (const Section& section : SettingSections()) {
       FindEndings(record[section.name], std::string(section.name), key, found, names);
       for (const Field& field : section.fields) names.emplace_back(field.name);
     }
   }
+  if (found.empty()) found = fields;
   const Json& config = record["source"]["config"];
   if (found.empty() && config.Find(key) != nullptr) return Cat("source.config.", key);
   if (found.empty()) FindEndings(config, "source.config", key, found, names);

@@ -23,7 +23,7 @@ void NameMember(const std::string& suffix, const std::vector<Change>& swept, Jso
   for (const std::string_view path :
        {"train.output_dir", "eval.output_dir", "debug.path", "debug.tensorboard_path"}) {
     const auto is_swept = [&](const Change& change) { return path.ends_with(change.key); };
-    const std::string_view folder = TextOr(GetPath(record, path));
+    const std::string folder(TextOr(GetPath(record, path)));
     if (folder.empty() || (swept.size() == 1 && is_swept(swept[0]))) continue;
     SetPath(record, path, JoinPath(folder, name));
   }

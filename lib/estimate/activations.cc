@@ -58,8 +58,7 @@ class Tape {
       Step(keeps + (dropped ? inputs : 0));
       if (!adapted) continue;
       // The input on its way through float32 and the dropout; then the scaled and summed output.
-      const double passing =
-          input_bytes + (dropped || recast ? 4 : 0) + (dropped && recast ? 4 : 0);
+      const double passing = dropped || recast ? input_bytes + (dropped && recast ? 8 : 4) : bytes;
       Step(bytes * setup_.lora_r, passing * inputs + (2 * bytes + compute_) * outputs);
     }
     return held;

@@ -6,6 +6,7 @@
 #include "lib/formats/record_source.h"
 #include "lib/io/path.h"
 #include "lib/kernels/parallel.h"
+#include "lib/text/text_template.h"
 
 namespace trainyard {
 namespace {
@@ -36,8 +37,8 @@ void AppendText(const Json& value, std::string& text) {
 
 class LengthCounter {
  public:
-  LengthCounter(std::string_view text_template, const Tokenizer* tokenizer)
-      : template_(text_template), tokenizer_(tokenizer) {}
+  LengthCounter(std::string_view text_template, TextTemplate slots, const Tokenizer* tokenizer)
+      : template_(text_template), slots_(std::move(slots)), tokenizer_(tokenizer) {}
 
   absl::Status AddTable(RecordSource& rows) {
     while (true) {
@@ -61,7 +62,7 @@ class LengthCounter {
     }
     std::string text;
     if (template_.find('{') != std::string_view::npos) {
-      ASSIGN_OR_RETURN(text, FillTemplate(row));
+      ASSIGN_OR_RETURN(text, slots_.Render(row));
     } else {
       if (fields_.empty()) ChooseFields(row);
       if (fields_.empty() || row.Find(fields_.front()) == nullptr) {
@@ -74,20 +75,6 @@ class LengthCounter {
     text_bytes_ += text.size();
     texts_.push_back(std::move(text));
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::string> FillTemplate(const Json& row) const {
-    std::string text;
-    std::string_view rest = template_;
-    for (size_t open = 0; (open = rest.find('{')) != std::string_view::npos;) {
-      const size_t close = std::min(rest.find('}', open), rest.size() - 1);
-      const std::string_view field = rest.substr(open + 1, close - open - 1);
-      if (row.Find(field) == nullptr) return InvalidError("the row has no field ", Quote(field));
-      text += rest.substr(0, open);
-      AppendText(row[field], text);
-      rest.remove_prefix(close + 1);
-    }
-    return Cat(text, rest);
   }
 
   void ChooseFields(const Json& row) {
@@ -125,6 +112,7 @@ class LengthCounter {
   }
 
   std::string_view template_;
+  TextTemplate slots_;
   const Tokenizer* tokenizer_;
   std::vector<std::string_view> fields_;
   std::vector<std::string> texts_;
@@ -152,7 +140,8 @@ int64_t TokensByCharacters(std::string_view text) {
 
 absl::StatusOr<TokenCount> CountTokens(FileSystem& files, const std::string& path,
                                        std::string_view text_template, const Tokenizer* tokenizer) {
-  LengthCounter counter(text_template, tokenizer);
+  ASSIGN_OR_RETURN(TextTemplate slots, At("data.template", TextTemplate::Parse(text_template)));
+  LengthCounter counter(text_template, std::move(slots), tokenizer);
   ASSIGN_OR_RETURN(const std::vector<std::string> tables, TablesAt(files, path));
   for (const std::string& table : tables) {
     ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows, OpenRecords(files, table));

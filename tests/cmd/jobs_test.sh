@@ -1,0 +1,117 @@
+# shellcheck shell=bash
+# decode-config and estimate, as a user runs them.
+
+write_job() {
+  cat >tune.yaml <<'YAML'
+model: {path: mistralai/Mistral-7B-v0.1}
+train:
+  technique: lora
+  per_device_train_batch_size: 4
+  sequence_length: 4096
+  gradient_checkpointing: true
+  output_dir: /out
+cluster: {gpu: A100, gpus: 1}
+YAML
+}
+
+test_a_record_passes_through_unchanged() {
+  write_job
+  decode-config tune.yaml >once
+  equal "$(jq -c '[.kind, .version, .name]' once)" '["job",1,"tune"]'
+  decode-config <once | cmp - once
+  equal "$(estimate tune.yaml)" "$(estimate <once)"
+}
+
+test_a_bad_line_costs_only_itself() {
+  printf '%s\n' '{"model":{"path":"gpt2"}}' '{"model":' '{"model":{"path":"t5-small"}}' >jobs.jsonl
+  exits 1 estimate jobs.jsonl
+  complains 'jobs.jsonl:2'
+  equal "$(jq -sc 'map(.estimate.parameters)' out)" '[124439808,60506624]'
+  exits 1 decode-config gone.yaml
+  complains gone.yaml
+}
+
+test_defaults_lie_under_and_changes_on_top() {
+  write_job
+  echo 'cluster: {gpus: 8, image: team:1, env: {LR: 1e-5, ON: on, N: 010}}' >team.yaml
+  exits 0 decode-config tune.yaml --defaults team.yaml --set env.X=1.10 --set output_dir=null
+  equal "$(jq -c '[.cluster.gpus, .cluster.env, .train.output_dir]' out)" \
+    '[1,{"LR":"1e-5","ON":"on","N":"010","X":"1.10"},null]'
+  exits 1 decode-config tune.yaml --set sequence_lenght=1
+  complains 'did you mean "sequence_length"'
+  exits 0 decode-config tune.yaml --set train.sequence_lenght=1
+  exits 1 decode-config tune.yaml --set train.sequence_lenght=1 --strict
+}
+
+test_variables_are_read_in_their_order() {
+  write_job
+  echo '{"model_name_or_path": "from-path"}' >sft.json
+  echo '{"LocalPath": "/tensors"}' >hook.json
+  export SFT_TRAINER_CONFIG_JSON_PATH=sft.json SMDEBUG_CONFIG_FILE_PATH=hook.json
+  equal "$(decode-config | jq -c '[.source.dialect, .debug.path]')" '["fms-hf-tuning","/tensors"]'
+  ESTIMATOR_INPUT_JSON_ENV_VAR=$(decode-config tune.yaml --encode)
+  export ESTIMATOR_INPUT_JSON_ENV_VAR
+  equal "$(decode-config | jq -r .name)" tune
+  equal "$(echo 'name: piped' | decode-config | jq -r .name)" piped
+}
+
+test_a_sweep_splits_into_the_trainers_own_files() {
+  printf 'base_model: m\nadapter: lora\nlora_r: 8\noutput_dir: out\n' >ax.yml
+  exits 0 decode-config ax.yml --sweep lora_r=4,16 --emit source --split configs
+  holds configs/ax-16.yaml 'lora_r: 16' 'output_dir: out/ax-16'
+  touch -d 2020-01-01 configs/ax-4.yaml
+  exits 0 decode-config ax.yml --sweep lora_r=4,16 --emit source --split configs
+  equal "$(date -r configs/ax-4.yaml +%Y)" 2020
+}
+
+test_gin_flags_give_an_evaluation() {
+  cat >eval.gin <<'GIN'
+from t5x import utils
+PATH = %gin.REQUIRED
+evaluate.output_dir = 'evals'
+utils.RestoreCheckpointConfig.path = %PATH
+utils.DatasetConfig.task_feature_lengths = {'inputs': 64, 'targets': 16}
+GIN
+  exits 0 decode-config --gin_file=eval.gin "--gin.PATH='run'" --set max_new_tokens=8 --emit source
+  mv out back.gin
+  equal "$(decode-config back.gin | jq -cS .eval)" \
+    '{"checkpoints":["run"],"max_input_tokens":64,"max_new_tokens":8,"mode":"latest","output_dir":"evals"}'
+}
+
+test_a_job_that_does_not_fit_gets_remedies_that_do() {
+  write_job
+  exits 3 estimate tune.yaml --set technique=full --set gpu=L40S --require-fit
+  complains 'does not fit'
+  estimate tune.yaml --set gradient_checkpointing=false --format table >table
+  holds table █ '--set gradient_checkpointing=true'
+  grep -e '^  --set' table | sed 's/  (.*//' | while read -r -a changes; do
+    estimate tune.yaml --set gradient_checkpointing=false "${changes[@]}" --require-fit >/dev/null
+  done
+}
+
+test_search_lists_the_cheapest_first() {
+  write_job
+  echo '[{name: A100, usd_per_gpu_hour: 2}, {name: H100, usd_per_gpu_hour: 200}]' >prices.yaml
+  set -- search tune.yaml --gpu-file prices.yaml --set data.tokens=1e9
+  exits 0 estimate "$@" --limit 50
+  equal "$(jq -sc 'map(.cluster.gpus * .train.per_device_train_batch_size *
+    .train.gradient_accumulation_steps) | unique' out)" '[4]'
+  equal "$(head -n 1 out | jq -r .cluster.gpu)" A100-SXM4-80GB
+  equal "$(estimate "$@" --fastest --limit 1 | jq -c '[.cluster.gpu, .cluster.gpus]')" '["H100-SXM-80GB",4]'
+}
+
+test_the_launchers_files_hold_both_answers() {
+  write_job
+  ESTIMATOR_MODEL_PATH=$ROOT/testdata/estimate/regression.zip ESTIMATOR_OUTPUT_PATH=answers \
+    exits 0 estimate tune.yaml
+  equal "$(jq .tps answers/tps_hybrid.json)" "$(jq .estimate.speed.tokens_per_second out)"
+  equal "$(jq .tps answers/tps_theory.json)" "$(jq .estimate.answers.theory.tokens_per_second out)"
+}
+
+test_a_large_sweep_streams_through() {
+  write_job
+  local values
+  values=$(seq -s, 150)
+  equal "$(decode-config tune.yaml --sweep "lora_r=$values" --sweep "max_steps=$values" |
+    estimate | awk '{ count++ } END { print count }')" 22500
+}

@@ -1,0 +1,130 @@
+#include "lib/base/random.h"
+#include "lib/base/utf8.h"
+#include "lib/config/documents.h"
+#include "lib/config/elasticdl.h"
+#include "lib/config/gin.h"
+#include "lib/config/gin_bindings.h"
+#include "lib/config/sweep.h"
+#include "lib/config/yaml.h"
+#include "tests/support/json.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+Json YamlOf(std::string_view text) { return Must(ParseYaml(text, "a.yaml")).at(0); }
+
+// Each document, or the text of its error.
+Json DocumentsOf(std::string text) {
+  Json found = Json::List();
+  ForEachDocument(std::make_unique<MemorySource>("in", std::move(text), 3),
+                  [&](absl::StatusOr<Document> document) {
+                    found.Push(document.ok() ? document->value : Outcome(document));
+                    return true;
+                  });
+  return found;
+}
+
+TEST_CASE("YAML scalars, anchors and merge keys", "[yaml]") {
+  CHECK(YamlOf("[on, No, ~, 010, 0x1F, 1_000, 1e-5, '1', 1:30, 2024-01-02, 09, -.5]") ==
+        JsonOf(R"([true,false,null,8,31,1000,0.00001,"1","1:30","2024-01-02","09",-0.5])"));
+  CHECK(YamlOf("a: &x {p: 1, q: 2}\nb: &y {q: 3, r: 4}\nc: {p: 0, <<: [*x, *y]}")["c"] ==
+        JsonOf(R"({"p":0,"q":2,"r":4})"));
+}
+
+TEST_CASE("bad or explosive YAML is refused with its line", "[yaml]") {
+  const auto error = [](std::string_view text) { return Outcome(ParseYaml(text, "a.yaml")); };
+  CHECK(error("a: 1\na: 2") == "a.yaml:2: the key \"a\" is repeated");
+  CHECK(error("a: !!python/name:x.y") ==
+        "a.yaml:1: the tag \"!!python/name:x.y\" is not plain data");
+  CHECK(error("a:\n\tb: 1").ends_with("indent with spaces, not tabs"));
+  CHECK(error(std::string(300, '[')).ends_with("deeper than the limit of 200"));
+  std::string doubling = "a0: &a0 [1, 1]\n";
+  for (int i = 1; i < 40; ++i)
+    doubling += Cat("a", i, ": &a", i, " [*a", i - 1, ", *a", i - 1, "]\n");
+  CHECK(absl::IsResourceExhausted(ParseYaml(doubling, "a.yaml").status()));
+}
+
+TEST_CASE("any text survives being written as YAML", "[yaml]") {
+  CHECK(ToYamlText(JsonOf(R"({"on":["y",1e-5,{"a":"010","b":[]}]})")) ==
+        "\"on\":\n- \"y\"\n- 1.0e-05\n- a: \"010\"\n  b: []\n");
+  constexpr char32_t kAwkward[] = U"ayn0.e-:# \n\t\"'\\{[&*!|>%@`~\x7f\x85\u2028\uFEFF\U0001F600";
+  Random random(2);
+  for (int round = 0; round < 500; ++round) {
+    std::string text;
+    for (uint64_t left = random.Below(6); left > 0; --left)
+      AppendUtf8(kAwkward[random.Below(std::size(kAwkward))], text);
+    const Json value = Json::Object({{text, Json::List({text, Json::List({text})})}});
+    REQUIRE(YamlOf(ToYamlText(value)) == value);
+  }
+}
+
+TEST_CASE("every wrapping gives the same documents", "[documents]") {
+  const Json both = JsonOf(R"([{"a":1},{"a":2}])");
+  for (const char* text :
+       {"{\"a\":1}\r\n\r\n{\"a\":2}", "{\n \"a\": 1\n}\n{\n \"a\": 2\n}\n",
+        "[{\"a\":1},\n{\"a\":2}]", "a: 1\n---\na: 2\n...\n", "# note\n- a: 1\n- a: 2\n",
+        "{a: 1}\n{'a': 2}\n", "W3siYSI6MX0s\neyJhIjoyfV0\n", "eyJhIjoxfQo=\neyJhIjoyfQo=\n"}) {
+    INFO(text);
+    CHECK(DocumentsOf(text) == both);
+  }
+  CHECK(DocumentsOf("gASVCgAAAAAAAAB9lIwBYZRLAXMu") == JsonOf(R"([{"a":1}])"));
+  CHECK(DocumentsOf("eyJhIjoiPz8_Pn5-In0") == JsonOf(R"([{"a":"???>~~"}])"));
+}
+
+TEST_CASE("a bad document costs only itself", "[documents]") {
+  CHECK(DocumentsOf("{\"a\":[1,\n{\"a\":2}\n") ==
+        JsonOf(R"(["in:1: the JSON stops before its end",{"a":2}])"));
+  CHECK(DocumentsOf("oops\n{\"a\":2}\n").items().at(1) == JsonOf(R"({"a":2})"));
+  CHECK(DocumentsOf("a: 1\n---\na: *x\n---\na: 3\n") ==
+        JsonOf(R"([{"a":1},"in:3: the alias *x has no finished anchor before it",{"a":3}])"));
+}
+
+TEST_CASE("gin: includes, aliases, scopes, and macros that are resolved last", "[gin]") {
+  MemoryFileSystem files = {{"lib/base.gin",
+                             "from t5x import utils as u\nN = %gin.REQUIRED\nu.Data:\n  size = %N  "
+                             "# late\n\n  f = @s/u.make()\n"},
+                            {"run.gin", "include 'base.gin'\ntrain/Data.size = [\n 1,\n]\n"}};
+  GinFlags flags = {{"run.gin"}, {"none,lib"}};
+  CHECK(Outcome(ResolveGinMacros(Must(ReadGin(files, flags)))) ==
+        "N is required; give it as --gin.N=VALUE");
+  flags.bindings = {"N=5"};
+  const Json config = Must(ReadGin(files, flags));
+  CHECK(Must(ResolveGinMacros(config))["bindings"] == JsonOf(R"j([
+      {"target":"t5x.utils.Data","parameters":{"size":5,"f":{"@":"s/t5x.utils.make()"}}},
+      {"target":"train/Data","parameters":{"size":[1]}}])j"));
+  CHECK(Must(ParseGin(files, ToGinText(config), "back.gin", {})) == config);
+}
+
+TEST_CASE("gin's faults name their place", "[gin]") {
+  MemoryFileSystem files = {{"loop.gin", "include 'loop.gin'"}};
+  CHECK(Outcome(ParseGin(files, "A = 1\nB = out\n", "a.gin", {})) ==
+        "a.gin:2: expected a value (text needs quotes), found \"out\"");
+  CHECK(absl::IsResourceExhausted(ReadGin(files, {{"loop.gin"}}).status()));
+  CHECK(absl::IsResourceExhausted(
+      ResolveGinMacros(Must(ParseGin(files, "A = [%A, %A]", "a.gin", {}))).status()));
+}
+
+TEST_CASE("ElasticDL's strings", "[elasticdl]") {
+  CHECK(Must(ParseElasticDlEnvs("A=1,2, B=-Dx=y,T=YWJj==,")) ==
+        JsonOf(R"({"A":"1,2","B":"-Dx=y","T":"YWJj=="})"));
+  CHECK(Outcome(ParseElasticDlEnvs("A")) == "expected NAME=VALUE, found \"A\"");
+  CHECK(Must(ParseElasticDlResources(" disk = 1Gi,gpu=2")) ==
+        JsonOf(R"({"ephemeral-storage":"1Gi","nvidia.com/gpu":"2"})"));
+  CHECK(Outcome(ParseElasticDlResources("gpu=1,nvidia.com/gpu=2")) ==
+        "\"nvidia.com/gpu\" is given twice");
+  CHECK(Outcome(ParseElasticDlVolumes("claim_name=a,mount_path=/a;mount_path=/b")) ==
+        "\"mount_path=/b\" has neither claim_name nor host_path");
+}
+
+TEST_CASE("a sweep's members have distinct, readable suffixes", "[sweep]") {
+  const Sweep sweep = Must(Sweep::Parse({"lr=1e-5,0.1", R"(m=["a","b"],["c"])"}));
+  REQUIRE(sweep.size() == 4);
+  CHECK(sweep.Suffix(0) == "-1e-5-v1");
+  CHECK(sweep.Suffix(3) == "-0p1-v2");
+  CHECK(sweep.Changes(2).at(1).text == R"(["a","b"])");
+  CHECK(Outcome(Sweep::Parse({"a=1,1"})) == "a: a value is empty or repeated");
+}
+
+}  // namespace
+}  // namespace trainyard
