@@ -41,7 +41,7 @@ test-integration: ## Run the tests that need downloads, emulators or servers
 
 bench: ## Time the commands beside their peers (ONLY=NAME picks one of scripts/bench)
 	@scripts/setup build
-	@$(MAKE) all
+	@$(MAKE) all $(BUILD)/bench/peak
 	@scripts/bench/run $(BUILD) $(ONLY)
 
 lint: $(EMBEDDED) ## Run the formatters' checks, the linters and the layer check
@@ -51,9 +51,10 @@ lint: $(EMBEDDED) ## Run the formatters' checks, the linters and the layer check
 format: ## Reformat the C++ sources in place
 	@git ls-files -z --cached --others --exclude-standard '*.cc' '*.h' | xargs -0 clang-format -i
 
-install: all ## Install binaries and man pages under DESTDIR/PREFIX (default /usr/local)
+install: all ## Install binaries, man pages and example tasks under DESTDIR/PREFIX (default /usr/local)
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -s -m 755 $(BINARIES) "$(DESTDIR)$(PREFIX)/bin"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/trainyard/tasks" testdata/tasks/*.yaml
 	for page in man/*.[157]; do \
 	  install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" "$$page" || exit; \
 	done

@@ -57,4 +57,12 @@ CATCH3_LIBS = $(if $(wildcard /usr/include/catch2/catch_all.hpp),-lCatch2)
 $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(LIBRARY)
 	$(call say,LINK,$@) $(LINK) $^ $(CATCH3_LIBS) $(LIBS) -o $@
 
+# The kernels need no library, so their tests can be cross-compiled.
+KERNEL_TEST_SOURCES := $(wildcard tests/kernels/*.cc) tests/support/main.cc
+$(BUILD)/tests/kernels: $(call objects,$(KERNEL_TEST_SOURCES)) $(filter $(BUILD)/obj/lib/kernels/%,$(LIB_OBJECTS))
+	$(call say,LINK,$@) $(CXX) -fopenmp -static $^ -o $@
+
+$(BUILD)/bench/peak: $(call objects,scripts/bench/peak.cc) $(LIBRARY)
+	$(call say,LINK,$@) $(LINK) $^ $(LIBS) -o $@
+
 -include $(shell find $(BUILD)/obj $(BUILD)/pch -name '*.d' 2>/dev/null)

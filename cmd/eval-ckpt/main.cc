@@ -1,4 +1,5 @@
 #include "cmd/eval-ckpt/options.h"
+#include "lib/cli/job_input.h"
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
@@ -8,13 +9,16 @@
 namespace trainyard {
 namespace {
 
-absl::Status EvaluateRecord(Evaluator& evaluator, EvalRequest request, const Job& input) {
+// The command line wins over the input's settings, and those over the gin config's.
+absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job& input,
+                           const std::optional<Job>& gin) {
   if (input["kind"] == "job") {
     RETURN_IF_ERROR(ApplyJob(input, request));
   } else {
     request.paths = {input["path"].as_string()};
-    request.job = TextOr(input["job"]);
   }
+  if (gin) RETURN_IF_ERROR(ApplyJob(*gin, request));
+  request.job = TextOr(input[input["kind"] == "job" ? "name" : "job"]);
   return evaluator.Run(request);
 }
 
@@ -23,8 +27,17 @@ absl::Status EvalCkpt(Context& context, const EvalOptions& options) {
   if (request.watch) CatchInterrupts();
   Report report(context.out(), options.best, request.watch);
   Evaluator evaluator(context, report);
-  RETURN_IF_ERROR(ForEachPathInput(
-      context, [&](const Job& input) { return EvaluateRecord(evaluator, request, input); }));
+  std::optional<Job> gin;
+  if (!options.gin.empty()) {
+    ASSIGN_OR_RETURN(gin, LoadGinJob(context.files(), options.gin));
+  }
+  if (gin && context.arguments().operands.empty()) {
+    RETURN_IF_ERROR(ApplyJob(*gin, request));
+    RETURN_IF_ERROR(evaluator.Run(request));
+  } else {
+    RETURN_IF_ERROR(ForEachPathInput(
+        context, [&](const Job& input) { return EvaluateInput(evaluator, request, input, gin); }));
+  }
   return report.Finish();
 }
 

@@ -1,5 +1,6 @@
 #include "cmd/eval-ckpt/options.h"
 
+#include "lib/cli/job_input.h"
 #include "lib/json/parse.h"
 
 namespace trainyard {
@@ -20,88 +21,99 @@ Option OneOf(Option option, std::vector<std::string> choices) {
 
 Command EvalCommand(EvalOptions& options) {
   EvalRequest& request = options.request;
-  return {
-      .name = "eval-ckpt",
-      .summary = "run a model over tasks, for each checkpoint",
-      .operands = "[PATH...]",
-      .options =
-          {{"task", "FILE", "a task or mixture, as a file or a name; repeatable", &request.tasks},
-           {"task-path", "DIR", "where to look for tasks by name; repeatable",
-            &request.task_options.search_path},
-           {"split", "NAME", "fills {split} in a task's data (default test)",
-            &request.task_options.split},
-           {"data", "FILE", "the examples; with this, no task file is needed", &options.data},
-           OneOf({"type", "TYPE", "the kind of task", &options.type},
-                 {"generate", "score", "choice", "perplexity"}),
-           {"input", "TEMPLATE", "the model's input (default {inputs})", &options.input},
-           {"target", "TEMPLATE", "the right answer (default {targets})", &options.target},
-           {"metrics", "A,B", "what to measure, such as accuracy, bleu or loss", &options.metrics},
-           Bounded({"num-examples", "N", "use only each task's first N examples",
-                    &options.num_examples},
-                   1),
-           Bounded({"max-input-tokens", "N", "cut longer inputs", &options.max_input_tokens}, 2,
-                   1 << 20),
-           Bounded({"max-new-tokens", "N", "generate at most this many (default 256)",
-                    &options.max_new_tokens},
-                   1, 1 << 20),
-           Bounded({"beams", "N", "use T5X's beam search (default: greedy)", &options.beams}, 1,
-                   256),
-           Bounded({"temperature", "T", "sample, dividing the logits by T", &options.temperature},
-                   0, 1000),
-           Bounded({"top-k", "K", "sample among the K likeliest tokens", &options.top_k}, 1),
-           Bounded(
-               {"top-p", "P", "sample among the likeliest tokens that make up P", &options.top_p},
-               1e-9, 1),
-           {"seed", "N", "the seed for sampling (default 0)", &options.seed},
-           {"training-eval", "", "also give T5X's training-style metrics", &options.training_eval},
-           {"examples", "", "print each example before its task's metrics", &request.with_examples},
-           {"best", "METRIC", "end with the best checkpoint; add :min or :max to say which way",
-            &options.best},
-           OneOf({"mode", "MODE", "which of a run's checkpoints", &request.mode},
-                 {"specific", "latest", "all"}),
-           {"output-dir", "DIR", "keep results here, with T5X's files, and make none twice",
-            &request.output_folder},
-           {"watch", "", "follow a live run until it ends", &request.watch},
-           Bounded(
-               {"idle-timeout", "SECONDS", "stop watching after this long with no new checkpoint",
-                &request.idle_timeout_seconds},
-               0),
-           {"shard", "I/N", "take share I, from 0, of N; auto/N asks Kubernetes or Slurm",
-            &options.shard},
-           {"name", "NAME", "the task's name under --exec (default: the program's)",
-            &request.exec_name},
-           {"tokenizer", "FILE", "a vocabulary that is kept elsewhere", &request.tokenizer},
-           Bounded({"extra-ids", "N", "add N sentinel pieces to a SentencePiece model",
-                    &request.extra_ids},
-                   0, 1 << 16),
-           {"base-model", "PATH", "the model that a LoRA adapter applies to",
-            &request.open.base_model},
-           OneOf({"restore-dtype", "DTYPE", "round the weights as they are read",
-                  &request.restore_dtype},
-                 {"float32", "bfloat16", "float16"}),
-           {"assignment-map", "JSON", "rename weights: [[PATTERN, REPLACEMENT or null], ...]",
-            &options.assignment_map},
-           {"fallback-to-scratch", "", "give missing weights random initial values",
-            &request.fallback_to_scratch},
-           {"fallback-init-rng", "N", "the seed for those", &request.fallback_seed},
-           OneOf({"precision", "NAME", "the arithmetic of the layers (default float32)",
-                  &request.precision},
-                 {"float32", "bf16", "int8"}),
-           Bounded({"batch-size", "N", "at most N examples at once; results do not change",
-                    &request.batch_size},
-                   1)},
-      .examples =
-          {"eval-ckpt --task wmt.yaml models/t5-small",
-           "eval-ckpt --data dev.jsonl --metrics accuracy,loss runs/a/checkpoint-500",
-           "eval-ckpt --mode all --watch --task wmt.yaml --output-dir evals --best bleu runs/a",
-           "eval-ckpt --mode all --output-dir evals runs/a --exec -- python gpu_eval.py {}"},
-      .exec_help = "let CMD evaluate the checkpoint {}; it prints, last, a JSON object of metrics"};
+  Command command =
+      {.name = "eval-ckpt",
+       .summary = "run a model over tasks, for each checkpoint",
+       .operands = "[PATH...]",
+       .options =
+           {{"task", "FILE", "a task or mixture, as a file or a name; repeatable", &request.tasks},
+            {"task-path", "DIR", "where to look for tasks by name; repeatable",
+             &request.task_options.search_path},
+            {"split", "NAME", "fills {split} in a task's data (default test)",
+             &request.task_options.split},
+            {"data", "FILE", "the examples; with this, no task file is needed", &options.data},
+            OneOf({"type", "TYPE", "the kind of task", &options.type},
+                  {"generate", "score", "choice", "perplexity"}),
+            {"input", "TEMPLATE", "the model's input (default {inputs})", &options.input},
+            {"target", "TEMPLATE", "the right answer (default {targets})", &options.target},
+            {"metrics", "A,B", "what to measure, such as accuracy, bleu or loss", &options.metrics},
+            Bounded({"num-examples", "N", "use only each task's first N examples",
+                     &options.num_examples},
+                    1),
+            Bounded({"max-input-tokens", "N", "cut longer inputs", &options.max_input_tokens}, 2,
+                    1 << 20),
+            Bounded({"max-new-tokens", "N", "generate at most this many (default 256)",
+                     &options.max_new_tokens},
+                    1, 1 << 20),
+            Bounded({"beams", "N", "use T5X's beam search (default: greedy)", &options.beams}, 1,
+                    256),
+            Bounded({"temperature", "T", "sample, dividing the logits by T", &options.temperature},
+                    0, 1000),
+            Bounded({"top-k", "K", "sample among the K likeliest tokens", &options.top_k}, 1),
+            Bounded(
+                {"top-p", "P", "sample among the likeliest tokens that make up P", &options.top_p},
+                1e-9, 1),
+            {"seed", "N", "the seed for sampling (default 0)", &options.seed},
+            {"training-eval", "", "also give T5X's training-style metrics", &options.training_eval},
+            {"examples", "", "print each example before its task's metrics",
+             &request.with_examples},
+            {"best", "METRIC", "end with the best checkpoint; add :min or :max to say which way",
+             &options.best},
+            OneOf({"mode", "MODE", "which of a run's checkpoints", &request.mode},
+                  {"specific", "latest", "all"}),
+            {"output-dir", "DIR", "keep results here, with T5X's files, and make none twice",
+             &request.output_folder},
+            {"watch", "", "follow a live run until it ends", &request.watch},
+            Bounded(
+                {"idle-timeout", "SECONDS", "stop watching after this long with no new checkpoint",
+                 &request.idle_timeout_seconds},
+                0),
+            {"shard", "I/N", "take share I, from 0, of N; auto/N asks Kubernetes or Slurm",
+             &options.shard},
+            {"name", "NAME", "the task's name under --exec (default: the program's)",
+             &request.exec_name},
+            {"tokenizer", "FILE", "a vocabulary that is kept elsewhere", &request.tokenizer},
+            Bounded({"extra-ids", "N", "add N sentinel pieces to a SentencePiece model",
+                     &request.extra_ids},
+                    0, 1 << 16),
+            {"base-model", "PATH", "the model that a LoRA adapter applies to",
+             &request.open.base_model},
+            OneOf({"restore-dtype", "DTYPE", "round the weights as they are read",
+                   &request.restore_dtype},
+                  {"float32", "bfloat16", "float16"}),
+            {"assignment-map", "JSON", "rename weights: [[PATTERN, REPLACEMENT or null], ...]",
+             &options.assignment_map},
+            {"fallback-to-scratch", "", "give missing weights random initial values",
+             &request.fallback_to_scratch},
+            {"fallback-init-rng", "N", "the seed for those", &request.fallback_seed},
+            OneOf({"precision", "NAME", "the arithmetic of the layers (default float32)",
+                   &request.precision},
+                  {"float32", "bf16", "int8"}),
+            Bounded({"batch-size", "N", "at most N examples at once; results do not change",
+                     &request.batch_size},
+                    1)},
+       .examples =
+           {"eval-ckpt --task wmt.yaml models/t5-small",
+            "eval-ckpt --data dev.jsonl --metrics accuracy,loss runs/a/checkpoint-500",
+            "eval-ckpt --mode all --watch --task wmt.yaml --output-dir evals --best bleu runs/a",
+            "eval-ckpt --mode all --output-dir evals runs/a --exec -- python gpu_eval.py {}"},
+       .exec_help =
+           "let CMD evaluate the checkpoint {}; it prints, last, a JSON object of metrics"};
+  AddGinOptions(command, options.gin);
+  command.options.push_back(
+      {"fdl_config", "NAME", "refused: a Fiddle config is Python", &options.fiddle});
+  return command;
 }
 
 absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
                                              const Arguments& arguments) {
   EvalRequest request = options.request;
   request.exec = arguments.exec;
+  if (!options.fiddle.empty()) {
+    return UsageError(
+        "a Fiddle config is Python, and is not run. The checkpoint's shapes give the model: name "
+        "it, with --task and --tokenizer");
+  }
   if (request.idle_timeout_seconds && !request.watch)
     return UsageError("--idle-timeout needs --watch");
   if (request.watch && request.mode == "specific")

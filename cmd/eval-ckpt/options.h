@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/cli/options.h"
+#include "lib/config/gin.h"
 #include "lib/eval/request.h"
 
 namespace trainyard {
@@ -12,6 +13,8 @@ namespace trainyard {
 struct EvalOptions {
   EvalRequest request;  // Most options go straight here.
   std::string best, shard, assignment_map;
+  GinFlags gin;
+  std::vector<std::string> fiddle;
   // These become task keys.
   std::optional<std::string> data, type, input, target, metrics;
   std::optional<int64_t> num_examples, max_input_tokens, max_new_tokens, beams, top_k, seed;

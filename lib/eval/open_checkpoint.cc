@@ -1,6 +1,7 @@
 #include "lib/eval/open_checkpoint.h"
 
 #include "lib/base/hash.h"
+#include "lib/eval/gin_settings.h"
 #include "lib/formats/checkpoints.h"
 #include "lib/io/path.h"
 
@@ -51,6 +52,7 @@ absl::StatusOr<std::unique_ptr<OpenCheckpoint>> OpenCheckpoint::Open(FileSystem&
                                                                      const std::string& path,
                                                                      const EvalRequest& given) {
   EvalRequest request = given;
+  RETURN_IF_ERROR(ApplyGinOfRun(files, path, request));
   if (request.fallback_to_scratch) request.open.restore.fallback_seed = request.fallback_seed;
   ASSIGN_OR_RETURN(ModelFiles model, ModelFiles::Open(files, path, request.open));
   std::unique_ptr<OpenCheckpoint> open(new OpenCheckpoint(std::move(model)));

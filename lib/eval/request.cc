@@ -1,18 +1,15 @@
 #include "lib/eval/request.h"
 
-#include <cstdlib>
-
+#include "lib/base/environment.h"
 #include "lib/base/numbers.h"
+#include "lib/eval/gin_settings.h"
 #include "lib/job/paths.h"
 
 namespace trainyard {
 namespace {
 
 absl::StatusOr<int64_t> ShardIndexFromScheduler() {
-  const auto variable = [](const char* name) {
-    const char* text = std::getenv(name);
-    return ParseInt(text != nullptr ? text : "");
-  };
+  const auto variable = [](const char* name) { return ParseInt(Variable(name)); };
   if (const auto index = variable("JOB_COMPLETION_INDEX")) return *index;
   if (const auto index = variable("SLURM_ARRAY_TASK_ID"))
     return *index - variable("SLURM_ARRAY_TASK_MIN").value_or(0);
@@ -71,7 +68,7 @@ absl::StatusOr<std::vector<RestoreOptions::Rule>> ParseAssignmentMap(const Json&
 
 absl::Status ApplyJob(const Job& job, EvalRequest& request) {
   const Json& eval = job["eval"];
-  request.job = TextOr(job["name"]);
+
   FillTexts(request.paths, eval["checkpoints"]);
   if (request.paths.empty() && job["train"]["output_dir"].is_string()) {
     request.paths = {job["train"]["output_dir"].as_string()};
@@ -87,19 +84,17 @@ absl::Status ApplyJob(const Job& job, EvalRequest& request) {
   FillText(request.tokenizer, job["model"]["tokenizer"]);
   FillNumber(request.batch_size, eval["batch_size"]);
   FillNumber(request.extra_ids, eval["extra_ids"]);
-  request.open.base_hint = TextOr(job["model"]["path"]);
-  request.open.config = job["model"]["config"];
+  FillText(request.open.base_hint, job["model"]["path"]);
+  if (request.open.config.is_null()) request.open.config = job["model"]["config"];
   request.fallback_to_scratch |= BoolOr(eval["fallback_to_scratch"], false);
-  FillNumber(request.fallback_seed, eval["fallback_init_rng"]);
-  for (const char* key :
-       {"num_examples", "max_input_tokens", "max_new_tokens", "beams", "length_penalty",
-        "temperature", "top_k", "top_p", "z_loss", "label_smoothing", "loss_normalizing_factor",
-        "training_eval", "eval_steps"}) {
-    Json& overrides = request.task_options.overrides;
-    if (!overrides[key].is_null() || eval[key].is_null()) continue;
-    overrides.Set(key, eval[key]);
-    ForgetLines(overrides);
+  if (job["source"]["dialect"] == "t5x") RETURN_IF_ERROR(ApplyGinSettings(job, request));
+  Json& overrides = request.task_options.overrides;
+  if (!ChoosesDecoding(overrides) && eval["beams"].is_int()) overrides.Set("beams", eval["beams"]);
+  for (const char* key : {"num_examples", "max_input_tokens", "max_new_tokens", "z_loss",
+                          "label_smoothing", "loss_normalizing_factor"}) {
+    if (overrides[key].is_null() && !eval[key].is_null()) overrides.Set(key, eval[key]);
   }
+  ForgetLines(overrides);
   if (!request.open.restore.assignment_map.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(request.open.restore.assignment_map,
                    At(job.place(), ParseAssignmentMap(eval["assignment_map"])));

@@ -15,6 +15,7 @@ using enum FieldType;
 
 constexpr size_t kMaxMixtureDepth = 8, kMaxTasksInMixture = 1000;
 constexpr double kMaxTaskTokens = 1 << 20;
+constexpr const char* kDecodingKeys[] = {"beams", "temperature", "top_k", "top_p"};
 
 constexpr Field kTaskFields[] = {
     {"name", kText},
@@ -211,6 +212,11 @@ absl::Status AddTasks(FileSystem& files, const std::string& path, const TaskOpti
 
 }  // namespace
 
+bool ChoosesDecoding(const Json& settings) {
+  return std::ranges::any_of(kDecodingKeys,
+                             [&](const char* key) { return !settings[key].is_null(); });
+}
+
 absl::Status CheckTaskName(const std::string& name, const std::string& file) {
   if (!name.empty() && name[0] != '.' && name.size() <= 150 && Printable(name) == name &&
       name.find_first_of("/\\") == std::string::npos) {
@@ -231,6 +237,9 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
   }
   if (Json* data = settings.Find("data")) {
     RETURN_IF_ERROR(ResolveDataPaths(*data, place.Of("data", *data), folder, options.split));
+  }
+  for (const char* key : kDecodingKeys) {
+    if (ChoosesDecoding(options.overrides)) settings.Erase(key);
   }
   for (const auto& [key, value] : options.overrides.members()) settings.Set(key, value);
   RETURN_IF_ERROR(CheckTaskKeys(kTaskFields, place, settings, warnings));

@@ -50,6 +50,9 @@ absl::StatusOr<TaskSet> LoadTaskSet(FileSystem& files, const std::string& refere
 absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::string_view folder,
                               const TaskOptions& options, Warnings& warnings);
 
+// Whether these task keys ask for beams or for sampling.
+bool ChoosesDecoding(const Json& settings);
+
 // An error, starting with `file`, unless `name` is safe as part of a file's name.
 absl::Status CheckTaskName(const std::string& name, const std::string& file);
 

@@ -1,0 +1,229 @@
+# shellcheck shell=bash
+RUN=$ROOT/testdata/run
+TASK=(--task "$RUN/dates.yaml" --num-examples 20)
+
+copy_run() { cp -r "$RUN/output" "${1:-run}"; }
+column() { jq -r "select(.kind == \"${2:-metrics}\") | $1" out | paste -s -d ' '; }
+
+# await COMMAND...: until it succeeds.
+await() {
+  for _ in $(seq 600); do
+    "$@" && return
+    sleep 0.1
+  done
+  fail "gave up waiting for: $*"
+}
+
+test_a_trained_run_climbs_and_its_best_is_the_last() {
+  exits 0 eval-ckpt --mode all --task "$RUN/dates.yaml" --best loss "$RUN/output"
+  equal "$(column .step)" "300 600 900"
+  equal "$(jq -s '[.[].metrics.accuracy | values] | . == sort and .[0] < .[2]' out)" true
+  equal "$(column '[.step, .metric] | @csv' best)" '900,"loss"'
+  exits 0 eval-ckpt --mode all "${TASK[@]}" --best loss:max "$RUN/output"
+  equal "$(column .step best)" 300
+  exits 0 eval-ckpt --mode all --task "$RUN/dates.yaml" --format table "$RUN/output"
+  holds out "± " "checkpoint-900  ← accuracy"
+  exits 2 eval-ckpt --mode latest "${TASK[@]}" --best los "$RUN/output"
+  complains '"los" is not one of accuracy, loss'
+}
+
+test_data_and_metrics_need_no_task_file() {
+  printf 'inputs;targets\r\n3 March 1995;1995-03-03\r\n4 May 2001;no\r\n' >two.csv
+  exits 0 eval-ckpt --data two.csv --metrics accuracy --examples "$RUN/output/checkpoint-900"
+  equal "$(column .prediction example)" "1995-03-03 2001-05-04"
+  equal "$(column '"\(.task) \(.metrics.accuracy) \(.standard_errors.accuracy)"')" "two 50 50"
+}
+
+test_stop_and_extract_shape_the_answer() {
+  echo '{"inputs": "3 March 1995", "targets": "99"}' >one.jsonl
+  printf '%s\n' 'data: one.jsonl' 'stop: ["-03"]' "extract: '1(\\d\\d)'" >year.yaml
+  exits 0 eval-ckpt --task year.yaml --examples "$RUN/output/checkpoint-900"
+  equal "$(column '"\(.output) \(.prediction)"' example) $(column .metrics.accuracy)" "1995 99 100"
+}
+
+test_threads_and_batches_change_no_bit() {
+  for options in "--type score" "--beams 3" "--temperature 2 --seed 5" "--precision int8 --beams 2"; do
+    read -r -a words <<<"$options"
+    for layout in 1:1 3:7; do
+      eval-ckpt "${TASK[@]}" "${words[@]}" --examples --threads "${layout%:*}" --batch-size "${layout#*:}" \
+        "$RUN/output/checkpoint-300" | jq -c 'del(.seconds)' >"$layout"
+    done
+    holds 1:1 '"score":-'
+    cmp 1:1 3:7
+  done
+}
+
+test_narrow_precisions_stay_close_and_are_recorded() {
+  exits 0 eval-ckpt "${TASK[@]}" "$RUN/output/checkpoint-300"
+  exact=$(column .metrics.loss)
+  for option in precision=bf16 precision=int8 restore-dtype=bfloat16; do
+    exits 0 eval-ckpt "${TASK[@]}" "--$option" --output-dir evals "$RUN/output/checkpoint-300"
+    near "$(column .metrics.loss)" "$exact" 0.01
+    [ "$(column .metrics.loss)" != "$exact" ] || fail "--$option changed nothing"
+    equal "$(column .cached)" false
+  done
+  equal "$(jq -r .restore_dtype evals/eval-config.json) $(column .precision)" "bfloat16 float32"
+}
+
+test_records_on_standard_input_select_checkpoints() {
+  read-tensors checkpoints "$RUN/output" | jq -c 'select(.step > 300)' >picked
+  exits 0 eval-ckpt "${TASK[@]}" <picked
+  equal "$(column .step)" "600 900"
+  (cd "$RUN" && decode-config job.yaml | eval-ckpt --num-examples 5) >out
+  equal "$(column '"\(.job):\(.step)"')" "dates:300 dates:600 dates:900"
+}
+
+test_a_result_is_made_once_for_the_same_weights_and_task() {
+  copy_run 'my run'
+  line=(eval-ckpt --mode all --output-dir evals --examples "${TASK[@]}")
+  "${line[@]}" 'my run' | jq -c 'del(.cached, .checkpoint)' >first
+  exits 0 "${line[@]}" './my run/../my run'
+  equal "$(column .cached)" "true true true"
+  jq -c 'del(.cached, .checkpoint)' out | cmp - first
+  exits 0 "${line[@]}" --max-new-tokens 3 'my run/checkpoint-600'
+  equal "$(column .cached)" false
+  cp 'my run/checkpoint-300/model.safetensors' 'my run/checkpoint-900/'
+  exits 0 "${line[@]}" 'my run'
+  equal "$(column .cached)" "true true false"
+  jq -c 'select(.kind == "metrics") | {step} + .metrics' out | cmp - <(jq -c . evals/inference_eval/dates-metrics.jsonl)
+}
+
+test_the_output_folder_has_the_files_of_t5x() {
+  copy_run
+  exits 0 eval-ckpt --mode all --output-dir evals --training-eval "${TASK[@]}" run
+  equal "$(cat evals/eval.dates.ckpt)" $'run/checkpoint-300\nrun/checkpoint-600\nrun/checkpoint-900'
+  holds evals/model-info.txt "Variable shared.weight" "shape (112, 40)" "Total number of parameters: "
+  equal "$(head -n 1 evals/inference_eval/dates-000900.jsonl | jq -c '[keys_unsorted, .input.iso == .target, .input.inputs[-1]]')" \
+    '[["input","target","output","prediction"],true,1]'
+  near "$(read-tensors values --name eval/loss --step 600 evals/inference_eval | jq .value)" \
+    "$(column 'select(.step == 600).metrics.loss')" 1e-6
+  equal "$(read-tensors values --name '^z_loss$' evals/training_eval | jq .step | xargs)" "300 600 900"
+}
+
+test_what_t5x_evaluated_is_skipped_and_joins_the_curve() {
+  copy_run
+  mkdir -p evals/inference_eval
+  printf '/old/checkpoint_100\n/old/checkpoint_300' >evals/eval.dates.ckpt
+  printf '{"step": %s, "accuracy": 1.5}\n' 100 300 >evals/inference_eval/dates-metrics.jsonl
+  exits 0 eval-ckpt --mode all --output-dir evals "${TASK[@]}" run
+  equal "$(column .cached) $(column 'select(.cached).metrics.accuracy')" "true false false 1.5"
+  equal "$(jq .step evals/inference_eval/dates-metrics.jsonl | xargs)" "100 300 600 900"
+}
+
+test_shards_share_one_output_folder() {
+  copy_run
+  for step in 1 2 3 4; do cp -r run/checkpoint-300 "run/checkpoint-$step"; done
+  for index in 0 1 2; do
+    JOB_COMPLETION_INDEX=$index eval-ckpt --mode all --shard auto/3 --threads 1 --output-dir evals "${TASK[@]}" run >"shard$index" &
+  done
+  wait
+  equal "$(jq .step shard0 | xargs), $(jq .step shard1 | xargs), $(jq .step shard2 | xargs)" "1 4 900, 2 300, 3 600"
+  equal "$(jq .step evals/inference_eval/dates-metrics.jsonl | xargs)" "1 2 3 4 300 600 900"
+  exits 2 eval-ckpt --shard 3/3 "${TASK[@]}" run
+}
+
+test_watching_waits_for_whole_checkpoints_and_ends_with_the_run() {
+  mkdir -p run/checkpoint-600
+  cp -r "$RUN/output/"{spiece.model,checkpoint-300} run
+  cp "$RUN/output/checkpoint-600/config.json" run/checkpoint-600
+  head -c 9000 "$RUN/output/checkpoint-600/model.safetensors" >run/checkpoint-600/model.safetensors
+  eval-ckpt --watch --idle-timeout 60 "${TASK[@]}" run >out 2>err &
+  await test -s out
+  cp "$RUN/output/checkpoint-600/model.safetensors" run/checkpoint-600
+  echo '{"global_step": 600, "max_steps": 600}' >run/trainer_state.json
+  wait $!
+  equal "$(column .step)$(cat err)" "300 600"
+  exits 1 eval-ckpt --watch --idle-timeout 0 "${TASK[@]}" nothing-yet
+  complains "nothing-yet: holds no checkpoint"
+}
+
+test_a_bad_checkpoint_costs_only_itself() {
+  copy_run
+  cp -r run/checkpoint-300 run/checkpoint-400
+  truncate -s 20000 run/checkpoint-300/model.safetensors
+  exits 1 eval-ckpt --mode all "${TASK[@]}" run
+  complains run/checkpoint-300/model.safetensors "cut short"
+  equal "$(column .step)" "400 600 900"
+  echo 'version https://git-lfs.github.com/spec/v1' >run/checkpoint-400/model.safetensors
+  exits 1 eval-ckpt "${TASK[@]}" run/checkpoint-400 run/checkpoint-600
+  complains "Git LFS pointer"
+  equal "$(column .step)" 600
+  exits 1 eval-ckpt "${TASK[@]}" no-such-run
+  complains "no-such-run: no such file"
+}
+
+test_another_models_tokenizer_is_refused() {
+  exits 1 eval-ckpt "${TASK[@]}" --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" "$RUN/output/checkpoint-300"
+  complains "has 112 tokens and the tokenizer's 421"
+}
+
+test_another_program_can_evaluate_under_the_same_ledger() {
+  copy_run
+  cat >judge <<'SCRIPT'
+#!/bin/sh
+echo "$1" >>calls
+case $1 in *-300) rm -r run/checkpoint-600 ;; esac
+printf 'loading {\n{\n  "wer": %s\n}\n' "${1##*-}"
+SCRIPT
+  chmod +x judge
+  exits 1 eval-ckpt --mode all --output-dir evals --best wer run --exec -- ./judge {}
+  complains "run/checkpoint-600: was deleted"
+  equal "$(column '"\(.task):\(.metrics.wer)"') $(column .step best)" "judge:300 judge:900 300"
+  exits 0 eval-ckpt --mode all --output-dir evals run --exec -- ./judge {}
+  equal "$(column .cached) $(wc -l <calls)" "true true 2"
+  exits 1 eval-ckpt run/checkpoint-300 --exec -- echo finished
+  complains 'ends with "finished", not with a JSON object'
+}
+
+test_the_example_tasks_read_their_usual_layouts() {
+  cp "$ROOT"/testdata/tasks/*.yaml .
+  mkdir sst2 squad wmt piqa lambada
+  printf 'sentence\tlabel\nfine \t1\n' >sst2/dev.tsv
+  echo '{"question": "q", "context": "c", "answers": {"text": ["a", "b"]}}' >squad/validation.jsonl
+  echo one | tee wmt/test.en >wmt/test.de
+  echo '{"goal": "g", "sol1": "a", "sol2": "b", "label": 0}' >piqa/validation.jsonl
+  echo '{"context": "a", "word": "b"}' >lambada/test.jsonl
+  echo 'tasks: [sst2, squad, wmt-en-de, piqa, lambada]' >all.yaml
+  exits 0 eval-ckpt --task all.yaml "$RUN/output/checkpoint-300"
+  equal "$(column '.metrics | keys_unsorted | join(",")')" "accuracy em,f1 bleu accuracy,accuracy_norm accuracy,loss"
+}
+
+test_gin_drives_an_evaluation_as_it_does_t5x() {
+  mkdir run tasks
+  cp -r "$ROOT/testdata/models/t5x" run/checkpoint_7
+  cp "$ROOT/testdata/tokenizers/unigram.model" run/sentencepiece.model
+  echo "data: $ROOT/testdata/models/data.jsonl" >tasks/mine.yaml
+  cat >run/config.gin <<'GIN'
+network.T5Config:
+  vocab_size = 270
+  emb_dim = 12
+  mlp_dim = 20
+  num_heads = 3
+  head_dim = 5
+  num_encoder_layers = 2
+  num_decoder_layers = 3
+  mlp_activations = ('gelu', 'linear')
+seqio.SentencePieceVocabulary.sentencepiece_model_file = 'gs://bucket/sentencepiece.model'
+GIN
+  cat >eval.gin <<'GIN'
+CHECKPOINT_PATH = %gin.REQUIRED
+evaluate.output_dir = 'evals'
+utils.DatasetConfig.mixture_or_task_name = %MIXTURE_OR_TASK_NAME
+utils.DatasetConfig.task_feature_lengths = {'inputs': 512, 'targets': 6}
+utils.RestoreCheckpointConfig.path = %CHECKPOINT_PATH
+GIN
+  line=(eval-ckpt --gin_file=eval.gin --gin.CHECKPOINT_PATH="'run'" --task-path tasks --examples)
+  decoding() { jq -c '.tasks[0] | [.beams, .top_k, .max_new_tokens]' evals/eval-config.json; }
+  exits 0 "${line[@]}" --gin.MIXTURE_OR_TASK_NAME="'mine'"
+  equal "$(column '"\(.task) \(.step)"') $(decoding)" "mine 7 [1,null,6]"
+  equal "$(column '.score < 0' example)" "true true true"
+  holds evals/config.gin "CHECKPOINT_PATH = "
+  holds evals/model-info.txt "Variable encoder/layers_0/mlp/wi_0/kernel" "Variable step"
+  exits 0 "${line[@]}" --gin.MIXTURE_OR_TASK_NAME="'mine'" --gin_bindings 'decoding.temperature_sample.topk = 40' \
+    --gin_bindings 'models.EncoderDecoderModel.decode_fn = @decoding.temperature_sample'
+  equal "$(decoding)" "[null,40,6]"
+  exits 1 "${line[@]}" --gin.MIXTURE_OR_TASK_NAME="'glue_v002'"
+  complains "exists only as Python"
+  exits 2 eval-ckpt --fdl_config=base
+  complains Fiddle
+}
