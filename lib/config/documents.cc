@@ -100,7 +100,7 @@ class DocumentSplitter {
   // JSON is known by its first line, or by its second if the first is damaged.
   void ChooseSyntax(std::string_view line) {
     if (yaml_lines_ == 0 && !marked_as_yaml_) {
-      is_json_ = Trim(line).starts_with('{') || Trim(line).starts_with('[');
+      is_json_ = NamedJson() || Trim(line).starts_with('{') || Trim(line).starts_with('[');
     } else if (yaml_lines_ == 1 && !marked_as_yaml_ && line.starts_with("{\"")) {
       is_json_ = true;
       Flush();

@@ -62,7 +62,14 @@ std::string FeatureOf(std::string_view column, const Job& job, const Setup& setu
 std::string KeyText(const Json& cell) {
   const std::string_view text = Trim(TextOr(cell));
   const std::optional<double> number = cell.is_number() ? cell.as_double() : ParseDouble(text);
-  return number && std::abs(*number) < 1e15 ? Cat(std::llround(*number)) : std::string(text);
+  const bool whole = number && std::abs(*number) < 1e15 && *number == std::trunc(*number);
+  return whole ? Cat(std::llround(*number)) : std::string(text);
+}
+
+// "Batch size" is batch_size.
+void NormalizeHeadings(Json& row) {
+  for (Json::Member& cell : row.mutable_members())
+    cell.first = ReplaceAll(Lower(Trim(cell.first)), " ", "_");
 }
 
 // Keeps the parts' proportions, and their sum equal to the peak.
@@ -99,8 +106,12 @@ absl::Status LearnedSources::LoadLookup(const std::string& path) {
   LookupTable table = {path};
   ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows, OpenRecords(files_, path));
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<Json> row, rows->Next());
+    ASSIGN_OR_RETURN(std::optional<Json> row, rows->Next());
     if (!row) break;
+    NormalizeHeadings(*row);
+    if (row->Find("model_name") == nullptr && row->Find("model_arch") == nullptr) {
+      return InvalidError(path, ": lacks the column model_name, or model_arch");
+    }
     if (table.rows.size() >= kMaxLookupRows)
       return LimitError(path, ": is over the limit of 1,000,000 rows");
     std::vector<std::string> key;
@@ -111,6 +122,10 @@ absl::Status LearnedSources::LoadLookup(const std::string& path) {
     }
     for (const std::string_view column : {"number_gpus", "batch_size", "seq_len"}) {
       if (row->Find(column) == nullptr) return InvalidError(path, ": lacks the column ", column);
+      if (!ParseInt(KeyText((*row)[column]))) {
+        return InvalidError(rows->place(), ": ", column, ": expected a whole number, found ",
+                            Describe((*row)[column]));
+      }
     }
     double figures[3];
     for (size_t i = 0; i < 3; ++i) {
@@ -124,6 +139,7 @@ absl::Status LearnedSources::LoadLookup(const std::string& path) {
     }
     table.rows.try_emplace(std::move(key), Figures{figures[0], figures[1], figures[2]});
   }
+  if (table.rows.empty()) return InvalidError(path, ": has no rows");
   lookup_ = std::move(table);
   return absl::OkStatus();
 }

@@ -106,7 +106,9 @@ std::optional<Duration> DurationOf(const Job& job, Plan& plan, const Prediction&
   const double per_step = setup.batch * setup.accumulation * static_cast<double>(setup.gpus);
   const double per_epoch = plan.workload ? std::ceil(plan.workload->sequences / per_step) : 0;
   double steps = NumberOr(train["max_steps"], -1);
-  if (steps <= 0 && !plan.workload) return std::nullopt;
+  // Other frameworks count steps of a global batch, which our default is not.
+  const bool batch_known = setup.stock_trainer || !train["per_device_train_batch_size"].is_null();
+  if (steps <= 0 ? !plan.workload : !batch_known) return std::nullopt;
   if (steps <= 0) {
     if (train["num_train_epochs"].is_null()) plan.assumptions.Add("num_train_epochs is 3");
     steps = std::ceil(per_epoch * NumberOr(train["num_train_epochs"], 3));

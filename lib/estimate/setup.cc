@@ -274,6 +274,9 @@ absl::StatusOr<Setup> ReadSetup(const Job& job, const Network& network, const Gp
                                                train.Flag("cpu_offload_parameters")));
   if (train.Flag("cpu_offload") && !setup.offload)
     assumptions.AddUnmodelled("cpu_offload without sharding");
+  if (setup.quantized_bytes == 0 && network.model.config["quantization_config"].is_object()) {
+    assumptions.AddUnmodelled("the model's own quantization_config");
+  }
   NameUnmodelled(train, assumptions);
   return setup;
 }

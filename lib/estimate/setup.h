@@ -77,6 +77,8 @@ struct Setup {
   bool fsdp() const {
     return gpus > 1 && sharding >= Sharding::kShardGradOp && sharding <= Sharding::kHybridShard;
   }
+  // On one GPU the Trainer does not use FSDP, and so does not offload.
+  bool offloads() const { return offload && (fsdp() || deepspeed()); }
   bool deepspeed() const { return sharding >= Sharding::kZero1; }
   int64_t node_count() const {
     return nodes > 0 ? nodes : (gpus + gpu->per_node - 1) / gpu->per_node;

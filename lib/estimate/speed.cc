@@ -98,7 +98,7 @@ class StepCosts {
   double Collectives() const {
     double seconds = 0;
     const double weights = GatheredWeightBytes(setup_);
-    if (setup_.offload_parameters)
+    if (setup_.offloads() && setup_.offload_parameters)
       seconds += 2 * weights / setup_.shards() / kHostLinkBytesPerSecond;
     if (setup_.gpus == 1) return seconds;
     const Sharding mode = setup_.sharding;
@@ -134,7 +134,7 @@ class StepCosts {
   // Once per optimizer step.
   double OptimizerStep() const {
     const double parameters = setup_.trainable() / setup_.shards();
-    if (!setup_.offload)
+    if (!setup_.offloads())
       return constants_.optimizer_traffic * parameters / setup_.gpu->memory_bytes_per_second;
     return parameters * (1 / kHostOptimizerParametersPerSecond + 4 / kHostLinkBytesPerSecond);
   }

@@ -172,7 +172,7 @@ absl::Status AddVolume(const Json& volume, const std::string& name, Json& spec, 
   Json mount = Json::Object({{"mountPath", volume["mount_path"]}});
   SetPath(mount, "subPath", volume["sub_path"]);
   if (read_only) mount.Set("readOnly", true);
-  // A kubelet hangs on one claim under two names, so its mounts share a volume.
+  // A kubelet may hang on one claim under two names, so its mounts share a volume.
   for (const Json& known : spec["volumes"].items()) {
     if (volume.Find("claim_name") == nullptr ||
         known["persistentVolumeClaim"] != source["persistentVolumeClaim"])

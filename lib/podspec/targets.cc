@@ -157,8 +157,28 @@ absl::Status RefuseOtherKeys(const Json& object, std::initializer_list<std::stri
   return absl::OkStatus();
 }
 
+// A TrainJob tells mounts apart by name, so each needs a volume of its own.
+void UnshareVolumes(Launch& launch) {
+  if (launch.container().Find("volumeMounts") == nullptr) return;
+  Json::Array volumes = launch.spec()["volumes"].items();
+  Json::Array seen;
+  for (Json& mount : launch.container().Slot("volumeMounts").mutable_items()) {
+    const Json name = mount["name"];
+    const auto earlier = std::ranges::count(seen, name);
+    seen.push_back(name);
+    if (earlier == 0) continue;
+    Json copy =
+        *std::ranges::find_if(volumes, [&](const Json& volume) { return volume["name"] == name; });
+    copy.Set("name", Cat(TextOr(name), "-", earlier));
+    mount.Set("name", copy["name"]);
+    volumes.push_back(std::move(copy));
+  }
+  launch.spec().Set("volumes", std::move(volumes));
+}
+
 // Part of the pod goes in `trainer`, and the rest is a patch to the runtime's own pod.
 absl::StatusOr<Objects> WrapTrainJob(Launch& launch) {
+  UnshareVolumes(launch);
   Json& container = launch.container();
   for (const Json& variable : container["env"].items()) {
     if (std::ranges::count(kTorchrunVariables, TextOr(variable["name"])) == 0) continue;

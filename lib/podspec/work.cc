@@ -111,6 +111,11 @@ absl::Status AddCommandAndConfig(const Job& job, Launch& launch, Warnings& warni
   } else if (command.is_null()) {
     warnings.emplace_back("the job has no cluster.command, so the image's own runs");
   }
+  if (command.items().size() == 1 &&
+      command.items()[0].as_string().find(' ') != std::string::npos) {
+    warnings.emplace_back(
+        "cluster.command is one word with spaces, and no shell will split it; write it as a list");
+  }
   for (const Json& word : command.items()) {
     launch.container().Slot("command").Push(
         Literal(ReplaceAll(word.as_string(), kConfigSlot, path)));

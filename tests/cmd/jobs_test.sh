@@ -18,7 +18,7 @@ test_a_record_passes_through_unchanged() {
   write_job
   decode-config tune.yaml >once
   equal "$(jq -c '[.kind, .version, .name]' once)" '["job",1,"tune"]'
-  decode-config <once | cmp - once
+  equal "$(decode-config <once)" "$(cat once)"
   equal "$(estimate tune.yaml)" "$(estimate <once)"
 }
 
@@ -82,9 +82,9 @@ test_a_job_that_does_not_fit_gets_remedies_that_do() {
   write_job
   exits 3 estimate tune.yaml --set technique=full --set gpu=L40S --require-fit
   complains 'does not fit'
-  estimate tune.yaml --set gradient_checkpointing=false --format table >table
-  holds table █ '--set gradient_checkpointing=true'
-  grep -e '^  --set' table | sed 's/  (.*//' | while read -r -a changes; do
+  estimate tune.yaml --set gradient_checkpointing=false --format table >shown
+  holds shown █ '--set gradient_checkpointing=true'
+  grep -e '^  --set' shown | sed 's/  (.*//' | while read -r -a changes; do
     estimate tune.yaml --set gradient_checkpointing=false "${changes[@]}" --require-fit >/dev/null
   done
 }

@@ -195,6 +195,25 @@ TEST_CASE("tokens are cut, padded and packed as a worked example says", "[estima
           "tokens.padded") == 50);
 }
 
+TEST_CASE("a tokenizer's count is the peer's, with one end token for each sample", "[estimate]") {
+  const std::string answers =
+      Must(LocalFileSystem().ReadFile("testdata/tokenizers/answers.jsonl", 1 << 20));
+  const Json recorded = JsonOf(Split(answers, '\n').front());
+  Bench bench;
+  bench.files.CopyIn(recorded["tokenizer"].as_string(), "tokenizer.model");
+  const auto tokenizer = Must(LoadTokenizer(bench.files, "tokenizer.model"));
+  std::string rows;
+  size_t total = 0;
+  for (const Json& known : recorded["cases"].items()) {
+    rows += ToJsonText(Json::Object({{"text", known.items()[0]}})) + "\n";
+    total += tokenizer->specials().prefix.size() + known.items()[1].items().size() + 1;
+  }
+  bench.files.Put("d.jsonl", rows);
+  CHECK(bench.Figure(R"({"model":{"tokenizer":"tokenizer.model"},"data":{"path":"d.jsonl"},
+      "train":{"sequence_length":4096}})",
+                     "tokens.total") == total);
+}
+
 TEST_CASE("data that is not here costs only the time and cost", "[estimate]") {
   Bench bench;
   const auto estimator = bench.Make();

@@ -68,11 +68,15 @@ YAML
 
   local model=$ROOT/testdata/models/flan step
   mkdir run
-  for step in 1 2 3 4; do cp -r "$model" "run/checkpoint-$step"; done
+  for step in 1 2 3 4; do
+    cp -r "$model" "run/checkpoint-$step"
+    cp "$ROOT/testdata/tokenizers/unigram.model" "run/checkpoint-$step/spiece.model"
+  done
   jq -n --arg data "$ROOT/testdata/models/data.jsonl" '{data: $data, type: "score", metrics: ["loss"]}' >task.json
   echo 'eval: {checkpoints: run, tasks: task.json, mode: all, output_dir: sharded}' |
     gen-podspec --set image=i --eval-shards 3 | kubectl apply -f - >/dev/null
   run_job job-eval 3
   results() { jq -sc 'map(select(.kind == "metrics") | [.step, .examples, .metrics]) | sort'; }
+  equal "$(cat pod-[012].out | results | jq length)" 4
   equal "$(cat pod-[012].out | results)" "$(eval-ckpt --mode all --task task.json run | results)"
 }

@@ -9,8 +9,7 @@ find_kubernetes() {
     micromamba create -y -q -p "$BUILD/kubernetes" -c conda-forge \
       'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd >&2
   fi
-  PATH=$PATH:$bin
-  kubectl() { "${TRAINYARD_KUBERNETES:-$BUILD/kubernetes/bin}/kubectl" "$@"; }
+  PATH=$bin:$PATH
 }
 
 # Below the range that the kernel hands out by itself.
@@ -84,10 +83,11 @@ run_pod() {
   env "${words[@]}"
 }
 
+has_pods() { [ "$(kubectl get pods -l "job-name=$1" -o name | wc -l)" = "$2" ]; }
+
 # run_job NAME COUNT: waits for the controller's pods, and runs them side by side into pod-N.out.
 run_job() {
   local index pods=()
-  has_pods() { [ "$(kubectl get pods -l "job-name=$1" -o name | wc -l)" = "$2" ]; }
   eventually has_pods "$1" "$2"
   kubectl get pods -l "job-name=$1" -o json >pods.json
   for ((index = 0; index < $2; index++)); do
