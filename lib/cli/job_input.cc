@@ -1,5 +1,10 @@
 #include "lib/cli/job_input.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "lib/base/environment.h"
 #include "lib/config/dialect.h"
 #include "lib/config/documents.h"
@@ -170,7 +175,10 @@ class JobLoop {
       return documents_ > 0 ? absl::OkStatus() : InvalidError(variable.name, ": holds no config");
     }
     // An empty pipe is no fault: the command before may have held every job back.
-    if (!StandardInputIsTerminal()) return absl::OkStatus();
+    if (struct stat input{}; fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode)) {
+      context_.Note("no job came on standard input");
+      return absl::OkStatus();
+    }
     return UsageError("no job; name a file, pipe one in, or set ESTIMATOR_INPUT_JSON_PATH");
   }
 

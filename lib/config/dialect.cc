@@ -82,8 +82,8 @@ std::vector<std::string> Differences(const Json& a, const Json& b) {
   for (const Section& section : SettingSections()) {
     AddDifferences(std::string(section.name), a[section.name], b[section.name], paths);
   }
-  std::ranges::stable_partition(paths,
-                                [](const std::string& path) { return path == "train.technique"; });
+  std::stable_partition(paths.begin(), paths.end(),
+                        [](const std::string& path) { return path == "train.technique"; });
   return paths;
 }
 

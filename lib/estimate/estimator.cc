@@ -43,16 +43,21 @@ absl::StatusOr<std::shared_ptr<const Network>> Estimator::FindNetwork(const Job&
       TextOr(job["train"]["technique"], "full") == "full" ? kNoAdapters : job["train"];
   const Json& targets = adapters["lora_target_modules"];
   const Json& saved = adapters["lora_modules_to_save"];
-  const uint64_t key = HashJson(job["model"], HashJson(targets, HashJson(saved)));
+  const bool peft_names = TextOr(job["train"]["framework"], "hf") == "hf";
+  const uint64_t key = HashJson(job["model"], HashJson(targets, HashJson(saved, peft_names)));
   if (const auto known = networks_.find(key); known != networks_.end()) return known->second;
 
   ASSIGN_OR_RETURN(Model model, At(job.place(), FindModel(files_, hub_cache_, job["model"])));
-  ASSIGN_OR_RETURN(Census census, At(job.PlaceOf("train", "lora_target_modules"),
-                                     TakeCensus(model.architecture, targets, saved)));
+  absl::StatusOr<Census> census = TakeCensus(model.architecture, targets, saved);
+  if (!census.ok() && !peft_names) {  // Other frameworks have their own names for the modules.
+    ASSIGN_OR_RETURN(census, TakeCensus(model.architecture, Json(), saved));
+    for (const Json& name : targets.items()) census->unmatched.push_back(name.as_string());
+  }
+  RETURN_IF_ERROR(At(job.PlaceOf("train", "lora_target_modules"), census.status()));
   const LayerTraits traits = TraitsOf(model.architecture);
   if (networks_.size() >= kMaxRemembered) networks_.clear();
   return networks_[key] = std::make_shared<Network>(Network{
-             std::move(model.architecture), traits, std::move(census), std::move(model.folder)});
+             std::move(model.architecture), traits, *std::move(census), std::move(model.folder)});
 }
 
 // Gives no lengths, and a note, for data that is not here.

@@ -29,6 +29,9 @@ test_a_bad_line_costs_only_itself() {
   equal "$(jq -sc 'map(.estimate.parameters)' out)" '[124439808,60506624]'
   exits 1 decode-config gone.yaml
   complains gone.yaml
+  exits 2 decode-config </dev/null
+  : | exits 0 estimate
+  complains 'no job'
 }
 
 test_defaults_lie_under_and_changes_on_top() {

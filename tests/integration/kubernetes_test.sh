@@ -16,7 +16,7 @@ test_the_server_accepts_whatever_is_emitted() {
     kubectl apply --server-side -f "$TRAINYARD_CRDS" >/dev/null
     kubectl wait --for condition=established --timeout 60s crd --all >/dev/null
   fi
-  jq -nc --argjson count 1200 -f "$ROOT/tests/integration/random_jobs.jq" >jobs.jsonl
+  jq -nc --argjson count 1600 -f "$ROOT/tests/integration/random_jobs.jq" >jobs.jsonl
   split -n r/5 -d jobs.jsonl jobs-
   local part=0 target
   for target in job pytorchjob tfjob jobset trainjob; do
