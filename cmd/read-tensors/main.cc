@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -141,6 +143,10 @@ absl::Status ReadTensors(Context& context, TensorOptions& options) {
 }  // namespace trainyard
 
 int main(int argc, char** argv) {
+  // Pages come and go by the thousand. Each trip to the kernel for their memory stops every thread.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
   trainyard::TensorOptions options;
   trainyard::LocalFileSystem files;
   return RunCommand(

@@ -125,7 +125,8 @@ std::vector<double> DoublesOf(std::string_view bytes) {
 
 }  // namespace
 
-bool ParseEvent(std::string_view payload, Event& event) {
+// Flattened, since a log of scalars spends most of its time here.
+[[gnu::flatten]] bool ParseEvent(std::string_view payload, Event& event) {
   event.wall_time.reset();
   event.step = 0;
   event.session_started = event.session_stopped = false;

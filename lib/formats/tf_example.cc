@@ -3,6 +3,8 @@
 #include <map>
 
 #include "lib/formats/protobuf_fields.h"
+#include "lib/formats/tfrecord.h"
+#include "lib/io/compression.h"
 
 namespace trainyard {
 namespace {
@@ -18,11 +20,11 @@ bool ParseFeatureList(uint32_t kind, std::string_view list, Json::Array& values)
     } else if (label == BytesField(1) && kind == kInt64List) {
       for (const int64_t value : field.get_packed_int64()) values.emplace_back(value);
     } else if (label == BytesField(1)) {
-      for (const float value : field.get_packed_float()) values.emplace_back(double{value});
+      for (const float value : field.get_packed_float()) values.emplace_back(Json::Float32(value));
     } else if (label == VarintField(1)) {
       values.emplace_back(field.get_int64());
     } else if (label == Fixed32Field(1)) {
-      values.emplace_back(double{field.get_float()});
+      values.emplace_back(Json::Float32(field.get_float()));
     } else {
       field.skip();
     }
@@ -30,6 +32,18 @@ bool ParseFeatureList(uint32_t kind, std::string_view list, Json::Array& values)
 }
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<ByteSource>> OpenTfRecordBytes(FileSystem& files,
+                                                              const std::string& path) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> source, files.OpenStream(path));
+  ASSIGN_OR_RETURN(const std::string_view head, source->Peek(64));
+  RETURN_IF_ERROR(RefusePlaceholder(path, head));
+  if (LooksLikeTfRecord(head)) return source;
+  const bool is_zlib =
+      head.size() > 1 && head[0] == 0x78 && (0x7800 + static_cast<uint8_t>(head[1])) % 31 == 0;
+  return is_zlib ? DecompressStream(Codec::kZlib, std::move(source))
+                 : DecompressIfPacked(std::move(source));
+}
 
 absl::StatusOr<Json> ParseTfExample(std::string_view payload) {
   std::map<std::string_view, Json> features;

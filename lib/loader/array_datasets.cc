@@ -8,13 +8,16 @@
 namespace trainyard {
 namespace {
 
-// Valid until this thread's next call.
-absl::StatusOr<const char*> ReadElements(const Tensor& array, uint64_t first, uint64_t count) {
+absl::Status ReadIds(const Tensor& array, uint64_t first, std::span<int32_t> out) {
+  if (out.empty()) return absl::OkStatus();
+  if (array.dtype == Dtype::kInt32)
+    return array.reader(first, {reinterpret_cast<char*>(out.data()), out.size_bytes()});
   thread_local std::string bytes;
-  const size_t size = count * DtypeBytes(array.dtype);
+  const size_t size = out.size() * DtypeBytes(array.dtype);
   if (bytes.size() < size) bytes.resize(size);
-  if (size > 0) RETURN_IF_ERROR(array.reader(first, {bytes.data(), size}));
-  return bytes.data();
+  RETURN_IF_ERROR(array.reader(first, {bytes.data(), size}));
+  ToIds(array.dtype, bytes.data(), out);
+  return absl::OkStatus();
 }
 
 class ArrayDataset : public Dataset {
@@ -50,11 +53,10 @@ class SampleRows : public ArrayDataset {
       if (size > kMaxSampleValues)
         return LimitError(ticket.path(), ": a sample has over ", kMaxSampleValues, " values");
       const uint64_t row = array.shape.size() > 2 && size > 0 ? size / array.shape[1] : size;
-      ASSIGN_OR_RETURN(const char* bytes, ReadElements(array, ticket.record * size, size));
-      for (const std::string& key : keys_[a]) {
-        ToIds(array.dtype, bytes, batch.AddRow(key, row));
-        bytes += row * DtypeBytes(array.dtype);
-      }
+      const std::span<int32_t> values = batch.Allocate(size);
+      RETURN_IF_ERROR(ReadIds(array, ticket.record * size, values));
+      for (size_t j = 0; j < keys_[a].size(); ++j)
+        batch.Attach(keys_[a][j], values.subspan(j * row, row));
     }
     return absl::OkStatus();
   }
@@ -85,18 +87,16 @@ class TokenWindows : public ArrayDataset {
   }
 
   absl::Status Load(const Ticket& ticket, Batch& batch) const override {
-    thread_local std::vector<int32_t> window;
     const uint64_t first = IndexOf(ticket) * length_;
-    window.resize(std::min(length_ + (shifted_ ? 1 : 0), starts_.back() - first));
+    const std::span<int32_t> window =
+        batch.Allocate(std::min(length_ + (shifted_ ? 1 : 0), starts_.back() - first));
     for (size_t shard = ticket.shard, done = 0; done < window.size(); ++shard) {
       const Tensor& array = arrays_[shard].arrays[0];
       const uint64_t count = std::min(window.size() - done, starts_[shard + 1] - first - done);
-      ASSIGN_OR_RETURN(const char* bytes,
-                       ReadElements(array, first + done - starts_[shard], count));
-      ToIds(array.dtype, bytes, std::span(window).subspan(done, count));
+      RETURN_IF_ERROR(ReadIds(array, first + done - starts_[shard], window.subspan(done, count)));
       done += count;
     }
-    shifted_ ? batch.AddWindow(window) : batch.CopyRow("input_ids", window);
+    shifted_ ? batch.AttachWindow(window) : batch.Attach("input_ids", window);
     return absl::OkStatus();
   }
 
@@ -123,9 +123,7 @@ class Documents : public ArrayDataset {
                    count = shard.document_starts[ticket.record + 1] - first;
     if (count > kMaxSampleValues)
       return LimitError(shard.path, ": a document has over ", kMaxSampleValues, " tokens");
-    ASSIGN_OR_RETURN(const char* bytes, ReadElements(shard.arrays[0], first, count));
-    ToIds(shard.arrays[0].dtype, bytes, batch.AddRow("input_ids", count));
-    return absl::OkStatus();
+    return ReadIds(shard.arrays[0], first, batch.AddRow("input_ids", count));
   }
 
  private:

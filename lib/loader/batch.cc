@@ -4,21 +4,40 @@
 
 namespace trainyard {
 
-std::span<int32_t> Column::AddRow(size_t size) {
-  const size_t begin = values().size();
-  if (begin + size > capacity_) {
-    capacity_ = 2 * (begin + size);
-    auto larger = std::make_unique_for_overwrite<int32_t[]>(capacity_);
-    std::ranges::copy(values(), larger.get());
-    values_ = std::move(larger);
+std::span<int32_t> Batch::Allocate(size_t size) {
+  constexpr size_t kFirstBlockValues = 1 << 12, kMaxDoublings = 6;
+  if (block_ < blocks_.size() && used_ > 0 && used_ + size > blocks_[block_].size()) {
+    ++block_;
+    used_ = 0;
   }
-  ends_.push_back(begin + size);
-  return {values_.get() + begin, size};
+  if (block_ == blocks_.size()) blocks_.emplace_back();
+  std::vector<int32_t>& block = blocks_[block_];
+  if (block.size() < size)
+    block.resize(std::max(size, kFirstBlockValues << std::min(block_, kMaxDoublings)));
+  return std::span(block).subspan(std::exchange(used_, used_ + size), size);
+}
+
+void Batch::Attach(std::string_view key, std::span<const int32_t> row) {
+  const auto known = std::ranges::find(columns, key, &Column::key);
+  (known != columns.end() ? *known : columns.emplace_back(Column{std::string(key)}))
+      .rows.push_back(row);
+}
+
+void Batch::AttachWindow(std::span<const int32_t> window) {
+  if (ones_.size() != window.size() - 1) {
+    const std::span<int32_t> ones = Allocate(window.size() - 1);
+    std::ranges::fill(ones, 1);
+    ones_ = ones;
+  }
+  Attach("input_ids", window.first(ones_.size()));
+  Attach("attention_mask", ones_);
+  Attach("labels", window.subspan(1));
 }
 
 std::span<int32_t> Batch::AddRow(std::string_view key, size_t size) {
-  const auto known = std::ranges::find(columns, key, &Column::key);
-  return (known != columns.end() ? *known : columns.emplace_back(key)).AddRow(size);
+  const std::span<int32_t> row = Allocate(size);
+  Attach(key, row);
+  return row;
 }
 
 void Batch::CopyRow(std::string_view key, std::span<const int32_t> values) {
@@ -27,35 +46,30 @@ void Batch::CopyRow(std::string_view key, std::span<const int32_t> values) {
 
 const Column* Batch::Find(std::string_view key) const {
   const auto known = std::ranges::find(columns, key, &Column::key);
-  return known != columns.end() && known->rows() > 0 ? &*known : nullptr;
+  return known != columns.end() && !known->rows.empty() ? &*known : nullptr;
 }
 
 int64_t Batch::tokens() const {
   int64_t count = 0;
-  for (const Column& column : columns) count += column.holds_tokens() ? column.values().size() : 0;
+  for (const Column& column : columns) {
+    if (!column.holds_tokens()) continue;
+    for (const std::span<const int32_t> row : column.rows) count += std::ssize(row);
+  }
   return count;
 }
 
 void Batch::Clear() {
-  for (Column& column : columns) column.Clear();
+  for (Column& column : columns) column.rows.clear();
   texts.clear();
   seconds_by_shard.clear();
   samples = 0;
   read_bytes = 0;
-}
-
-void Batch::AddWindow(std::span<const int32_t> window) {
-  thread_local std::vector<int32_t> ones;  // Copying is several times as fast as filling.
-  ones.resize(window.size() - 1, 1);
-  CopyRow("input_ids", window.first(ones.size()));
-  CopyRow("attention_mask", ones);
-  CopyRow("labels", window.subspan(1));
+  block_ = used_ = 0;
+  ones_ = {};
 }
 
 void ToIds(Dtype dtype, const char* bytes, std::span<int32_t> out) {
-  if (dtype == Dtype::kInt32) {
-    std::copy_n(bytes, out.size_bytes(), reinterpret_cast<char*>(out.data()));
-  } else if (!IsFloat(dtype) && DtypeBytes(dtype) < 4) {
+  if (!IsFloat(dtype) && DtypeBytes(dtype) < 4) {
     ToIntegers(dtype, bytes, out);
   } else {
     thread_local std::vector<double> wide;

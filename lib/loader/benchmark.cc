@@ -16,11 +16,12 @@ namespace {
 Json SpecOf(const Batch& batch) {
   Json spec = Json::Object();
   for (const Column& column : batch.columns) {
-    if (column.rows() == 0) continue;
-    const size_t length = column.row(0).size();
+    if (column.rows.empty()) continue;
+    const size_t length = column.rows[0].size();
     bool ragged = false;
-    for (size_t row = 1; row < column.rows(); ++row) ragged |= column.row(row).size() != length;
-    spec.Set(column.key(), Json::List({column.rows(), ragged ? Json() : Json(length)}));
+    for (size_t row = 1; row < column.rows.size(); ++row)
+      ragged |= column.rows[row].size() != length;
+    spec.Set(column.key, Json::List({column.rows.size(), ragged ? Json() : Json(length)}));
   }
   return spec;
 }

@@ -25,7 +25,7 @@ struct Inspection {
 
 std::span<const int32_t> RowOf(const Batch& sample, std::string_view key) {
   const Column* column = sample.Find(key);
-  return column != nullptr ? column->values() : std::span<const int32_t>();
+  return column != nullptr ? column->rows[0] : std::span<const int32_t>();
 }
 
 int64_t CountNonzero(std::span<const int32_t> mask) {
@@ -50,9 +50,9 @@ int64_t CountLossTokens(const LoaderPlan& plan, const Batch& sample, int64_t unp
   }
   std::optional<int64_t> count;
   for (const Column& column : sample.columns) {
-    const std::span<const int32_t> row = column.values();
-    if (column.rows() == 0 ||
-        !column.key().ends_with(plan.mask_marks_loss ? "attention_mask" : "labels"))
+    const std::span<const int32_t> row = column.rows[0];
+    if (column.rows.empty() ||
+        !column.key.ends_with(plan.mask_marks_loss ? "attention_mask" : "labels"))
       continue;
     count = count.value_or(0) +
             (!plan.mask_marks_loss
@@ -64,12 +64,12 @@ int64_t CountLossTokens(const LoaderPlan& plan, const Batch& sample, int64_t unp
 }
 
 std::string FindBadId(const Column& column, int64_t vocab_size) {
-  const std::span<const int32_t> row = column.values();
+  const std::span<const int32_t> row = column.rows[0];
   const auto bad = std::ranges::find_if(row, [&](int32_t id) {
     return (id < 0 || id >= vocab_size) && (column.holds_tokens() || (id != -100 && id != -1));
   });
   if (bad == row.end()) return "";
-  return Cat(column.key(), "[", bad - row.begin(), "] is ", *bad,
+  return Cat(column.key, "[", bad - row.begin(), "] is ", *bad,
              *bad < 0 ? ", which is negative" : Cat(", outside a vocabulary of ", vocab_size));
 }
 
@@ -83,17 +83,17 @@ void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
     result.is_blank_text = Trim(text).empty();
   }
   for (const Column& column : sample.columns) {
-    const std::span<const int32_t> row = column.values();
-    if (column.rows() == 0 || (!column.holds_tokens() && !column.key().ends_with("labels")))
+    const std::span<const int32_t> row = column.rows[0];
+    if (column.rows.empty() || (!column.holds_tokens() && !column.key.ends_with("labels")))
       continue;
     if (result.bad_id.empty())
       result.bad_id = FindBadId(column, plan.vocab_size.value_or(INT32_MAX));
     if (!column.holds_tokens()) continue;
     // A sum, so that the order of the columns does not matter.
     result.hash +=
-        Hash64({reinterpret_cast<const char*>(row.data()), row.size_bytes()}, Hash64(column.key()));
+        Hash64({reinterpret_cast<const char*>(row.data()), row.size_bytes()}, Hash64(column.key));
     result.tokens += std::ssize(row);
-    result.pad_tokens += CountPadding(plan, sample, ReplaceAll(column.key(), "input_ids", ""), row);
+    result.pad_tokens += CountPadding(plan, sample, ReplaceAll(column.key, "input_ids", ""), row);
   }
   result.loss_tokens = CountLossTokens(plan, sample, result.tokens - result.pad_tokens);
 }

@@ -63,8 +63,10 @@ void EpochReader::Fill(Slot& slot) {
     batch.seconds_by_shard.emplace_back(&ticket.path(), loaded_at - before);
   }
   for (Column& column : batch.columns) {
-    for (size_t i = 0; i < slot.filler && column.rows() > 0; ++i)
-      std::ranges::fill(column.AddRow(column.row(0).size()), 0);
+    if (slot.filler == 0 || column.rows.empty()) continue;
+    const std::span<int32_t> zeros = batch.Allocate(column.rows[0].size());
+    std::ranges::fill(zeros, 0);
+    column.rows.insert(column.rows.end(), slot.filler, zeros);
   }
   batch.samples = slot.tickets.size() + slot.filler;
   batch.read_bytes += ShardFiles::BytesReadByThisThread();
@@ -116,7 +118,9 @@ absl::StatusOr<const Batch*> EpochReader::NextPacked() {
   windows_.Clear();
   while (windows_.samples < wanted) {
     if (unpacked_.size() - packed_ > length) {
-      windows_.AddWindow(std::span(unpacked_).subspan(packed_, length + 1));
+      const std::span<int32_t> window = windows_.Allocate(length + 1);
+      std::copy_n(&unpacked_[packed_], window.size(), window.begin());
+      windows_.AttachWindow(window);
       packed_ += length;
       ++windows_.samples;
       continue;
@@ -124,8 +128,9 @@ absl::StatusOr<const Batch*> EpochReader::NextPacked() {
     ASSIGN_OR_RETURN(const Batch* documents, NextLoaded());
     if (documents == nullptr) return windows_.samples == 0 || plan_.drop_last ? nullptr : &windows_;
     unpacked_.erase(unpacked_.begin(), unpacked_.begin() + std::exchange(packed_, 0));
-    if (const Column* ids = documents->Find("input_ids"))
-      unpacked_.insert(unpacked_.end(), ids->values().begin(), ids->values().end());
+    if (const Column* ids = documents->Find("input_ids")) {
+      for (const auto row : ids->rows) unpacked_.insert(unpacked_.end(), row.begin(), row.end());
+    }
     windows_.read_bytes += documents->read_bytes;
     windows_.seconds_by_shard.insert(windows_.seconds_by_shard.end(),
                                      documents->seconds_by_shard.begin(),

@@ -5,12 +5,12 @@
 #include "lib/base/regex.h"
 #include "lib/formats/hdf5.h"
 #include "lib/formats/npy.h"
+#include "lib/formats/tf_example.h"
 #include "lib/formats/tfrecord.h"
 #include "lib/formats/token_files.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/json/parse.h"
-#include "lib/loader/row_dataset.h"
 
 namespace trainyard {
 namespace {

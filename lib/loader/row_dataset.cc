@@ -3,7 +3,6 @@
 #include "lib/formats/record_source.h"
 #include "lib/formats/tf_example.h"
 #include "lib/formats/tfrecord.h"
-#include "lib/io/compression.h"
 #include "lib/io/line_reader.h"
 #include "lib/io/text.h"
 #include "lib/json/parse.h"
@@ -103,18 +102,6 @@ class RowDataset : public Dataset {
 std::unique_ptr<Dataset> NewRowDataset(FileSystem& files, std::vector<RowShard> shards,
                                        RowDecoder decode) {
   return std::make_unique<RowDataset>(files, std::move(shards), std::move(decode));
-}
-
-absl::StatusOr<std::unique_ptr<ByteSource>> OpenTfRecordBytes(FileSystem& files,
-                                                              const std::string& path) {
-  ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> source, files.OpenStream(path));
-  ASSIGN_OR_RETURN(const std::string_view head, source->Peek(64));
-  RETURN_IF_ERROR(RefusePlaceholder(path, head));
-  if (LooksLikeTfRecord(head)) return source;
-  const bool is_zlib =
-      head.size() > 1 && head[0] == 0x78 && (0x7800 + static_cast<uint8_t>(head[1])) % 31 == 0;
-  return is_zlib ? DecompressStream(Codec::kZlib, std::move(source))
-                 : DecompressIfPacked(std::move(source));
 }
 
 }  // namespace trainyard

@@ -25,8 +25,4 @@ using RowDecoder = std::function<absl::Status(const Json& row, Batch& batch)>;
 std::unique_ptr<Dataset> NewRowDataset(FileSystem& files, std::vector<RowShard> shards,
                                        RowDecoder decode);
 
-// A TFRecord file's records, which may be packed whole with gzip or zlib whatever its name.
-absl::StatusOr<std::unique_ptr<ByteSource>> OpenTfRecordBytes(FileSystem& files,
-                                                              const std::string& path);
-
 }  // namespace trainyard

@@ -56,17 +56,17 @@ absl::Status CheckLoader(Context& context, const BenchOptions& options, JobLoade
 void AddBatchFields(const Batch& batch, const Tokenizer* decoder, Json& record) {
   std::vector<const Column*> columns;
   for (const Column& column : batch.columns) {
-    if (column.rows() > 0 && record.Find(column.key()) == nullptr) columns.push_back(&column);
+    if (!column.rows.empty() && record.Find(column.key) == nullptr) columns.push_back(&column);
   }
   for (const Column* column : columns) {
     const bool decodes = decoder != nullptr && column->holds_tokens();
-    Json& rows =
-        record.Slot(decodes ? ReplaceAll(column->key(), "input_ids", "text") : column->key());
-    for (size_t i = 0; i < column->rows() && (decodes || decoder == nullptr); ++i) {
-      rows.Push(decodes ? Json(decoder->Decode(column->row(i), Tokenizer::DecodeStyle::kEverything))
-                        : Json::ListOf(column->row(i)));
+    Json& rows = record.Slot(decodes ? ReplaceAll(column->key, "input_ids", "text") : column->key);
+    for (size_t i = 0; i < column->rows.size() && (decodes || decoder == nullptr); ++i) {
+      rows.Push(decodes
+                    ? Json(decoder->Decode(column->rows[i], Tokenizer::DecodeStyle::kEverything))
+                    : Json::ListOf(column->rows[i]));
     }
-    if (rows.is_null()) record.Erase(column->key());
+    if (rows.is_null()) record.Erase(column->key);
   }
   if (!batch.texts.empty()) record.Set("text", Json::ListOf(batch.texts));
 }

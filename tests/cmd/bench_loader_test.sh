@@ -1,0 +1,160 @@
+# shellcheck shell=bash disable=SC2016
+# bench-loader. In the HDF5 files, which h5py wrote, value [i, j, k] is 100 i + 10 j + k.
+
+H5=$ROOT/testdata/hdf5
+
+# job FIELDS [PROCESSOR]: a job with one loader; FIELDS are in jq's syntax, and $h5 is the fixtures.
+job() {
+  jq -c -n --arg h5 "$H5" "{data: {loaders: [{name: \"train\", data_processor: \"${2:-GptHDF5MapDataProcessor}\",
+    data_dir: \"\(\$h5)/samples\", batch_size: 4} + {$1} | del(.[] | nulls)]}}"
+}
+numbers() { bench-loader batches "$@" | jq -c -s 'map(.input_ids | map(.[0] / 100))'; }
+ids() { bench-loader batches "$@" 2>notes | jq -c -s 'map(.input_ids[])'; }
+findings() { { bench-loader check "$@" 2>notes || [ $? = 3 ]; } | jq -c -s 'map(select(.kind == "finding") | [.rule, .record, .offset])'; }
+# little_endian BYTES NUMBER...
+little_endian() {
+  local number byte
+  for number in "${@:2}"; do
+    for ((byte = 0; byte < $1; byte++)); do printf '%b' "\\x$(printf %02x $((number >> 8 * byte & 255)))"; done
+  done
+}
+
+test_hdf5_samples_are_the_same_however_they_are_stored() {
+  local want file
+  want=$(jq -c -n '[range(70) as $i | [range(3) as $j | [range(4) | 100 * $i + 10 * $j + .]]]')
+  for file in "$H5"/layouts/*.h5; do
+    equal "$(bench-loader batches --data "$file" | jq -c -s 'map([.input_ids, .attention_mask, .labels] | transpose[])')" "$want"
+  done
+  equal "$(job 'data_dir: "\($h5)/bert", batch_size: 1' BertHDF5DataProcessor | bench-loader batches | jq -c -s '.[1].labels')" '[[120,121,122,123]]'
+  exits 1 bench-loader batches --data "$H5/unwritten.h5"
+  complains unwritten.h5 'never written'
+}
+
+test_batches_follow_modelzoo() {
+  equal "$(job '' | numbers --num-epochs 2)" '[[0,1,2,3],[4,5,6,7],[8,9,0,1],[2,3,4,5],[6,7,8,9]]'
+  equal "$(job 'drop_last: false, pad_last: true, data_subset: "0.1-0.3,0.7-1.0"' | numbers)" '[[1,2,7,8],[9,0,0,0]]'
+  equal "$(job 'num_samples: 12' | numbers --shard 1/2)" '[[2,3],[6,7],[0,1]]'
+  equal "$(job 'shuffle: false' GptHDF5DataProcessor | numbers --shard 1/2)" '[[4,5],[6,7],[8,9]]'
+  job 'data_dir: "\($h5)/corpus", max_sequence_length: 4, batch_size: 3' | bench-loader batches >out
+  equal "$(jq -c '[.input_ids[1], .attention_mask[1], .labels[2]]' out)" '[[4,5,6,7],[1,1,1,1],[9,10,11,12]]'
+}
+
+test_a_mixture_keeps_its_weights_and_the_order_of_each_source() {
+  job 'data_dir: null, batch_size: 8, mixture: [{data_dir: "\($h5)/samples", weight: 3, data_subset: "0-0.2"},
+    {data_dir: "\($h5)/samples", weight: 1, data_subset: "0.8-1"}]' | numbers >out
+  equal "$(jq -c 'add | [map(select(. < 8)), map(select(. >= 8))]' out)" '[[0,1,0,1,0,1],[8,9]]'
+  job 'data_dir: null, mixture: [range(25) | {data_dir: "\($h5)/samples", weight: 1}]' | bench-loader >out
+  equal "$(jq '.bench.loaders[0].samples' out)" 248
+}
+
+test_a_shuffle_depends_on_the_seed_and_not_on_the_workers() {
+  local processor order
+  for processor in GptHDF5MapDataProcessor GptHDF5DataProcessor; do
+    job 'shuffle: true, batch_size: 2' "$processor" >job.json
+    order=$(numbers job.json --workers 0)
+    equal "$(numbers job.json --workers 5)" "$order"
+    equal "$(jq -c 'add | [sort, . == sort]' <<<"$order")" '[[0,1,2,3,4,5,6,7,8,9],false]'
+    [ "$(numbers job.json --seed 1)" != "$order" ]
+  done
+}
+
+test_a_benchmark_counts_every_step_and_gives_a_verdict() {
+  job '' >job.json
+  bench-loader job.json --workers 0,2 --step-seconds 100 --profile_activities memory_pss io_read_chars >out
+  equal "$(jq -c '[.bench.loaders[] | [.num_workers, .steps, .tokens, .dataset_tokens, .starved, .epochs[0].memory_pss.max > 0]]' out)" \
+    '[[0,2,32,40,false,true],[2,2,32,40,false,true]]'
+  exits 3 bench-loader job.json --require-fed --step-seconds 1e-10
+  complains 'held back'
+  [ ! -s out ]
+  equal "$(bench-loader job.json --max-seconds 0 | jq -c '.bench.loaders[0] | [.steps, .partial, .stopped_by]')" '[1,true,"time_limit"]'
+  equal "$(bench-loader job.json --cold 2>notes | jq '.bench.loaders[0] | (.cache == "cold") == (.cached_fraction <= 0.01)')" true
+  equal "$(echo '{"name":"bare","train":{}}' | bench-loader | jq -c '[.name, .bench]')" '["bare",null]'
+}
+
+test_a_processor_that_we_do_not_run_is_named() {
+  job '' T5DynamicDataProcessor >job.json
+  exits 1 bench-loader job.json
+  complains T5DynamicDataProcessor --exec
+  equal "$(bench-loader list | jq -s 'map(select(.origin == "modelzoo")) | length')" 29
+  equal "$(bench-loader describe BertCSVDataProcessor | jq 'select(.name == "prefetch_factor").default')" 2
+  job 'batch_size: 0' >job.json
+  exits 1 bench-loader job.json
+  complains train.batch_size
+}
+
+test_token_files_are_recognised() {
+  little_endian 2 9 8 7 6 5 >bare.bin
+  little_endian 4 70000 8 7 6 5 >wide.bin
+  { little_endian 4 20240520 1 5 && head -c 1012 /dev/zero && cat bare.bin; } >llmc.bin
+  equal "$(ids --data bare.bin --token-dtype uint16 --sequence-length 2)" '[[9,8],[7,6]]'
+  equal "$(ids --data wide.bin --sequence-length 2)" '[[70000,8],[7,6]]'
+  holds notes uint32
+  equal "$(ids --data llmc.bin --sequence-length 4)" '[[9,8,7,6]]'
+  equal "$(ids --data "$ROOT/testdata/tensors/fortran.npy")" '[[0,1,2],[3,4,5]]'
+  equal "$(findings --data llmc.bin --vocab-size 100000)" '[["token_type_too_narrow",null,null]]'
+  truncate -s -2 llmc.bin
+  equal "$(findings --data llmc.bin)" '[["damaged_shard",null,null]]'
+}
+
+test_a_megatron_index_is_held_to_its_data() {
+  index() { printf 'MMIDIDX\0\0' && little_endian 8 1 && little_endian 1 8 && little_endian 8 2 3 && little_endian 4 3 2 && little_endian 8 0 "$1" 0 1 2; }
+  little_endian 2 1 2 3 4 500 >set.bin
+  index 6 >set.idx
+  equal "$(ids --data set)" '[[1,2,3],[4,500]]'
+  equal "$(findings --data . --vocab-size 500)" '[["token_out_of_range",1,6]]'
+  index 4 >set.idx
+  equal "$(findings --data set.bin)" '[["index_mismatch",1,null]]'
+}
+
+test_rows_are_padded_packed_and_decoded() {
+  printf '\xEF\xBB\xBF{"input_ids":[1,2,3],"labels":[-100,2,3]}\r\n\r\n{"input_ids":[4],"labels":[4]}' | gzip >rows.json.gz
+  equal "$(bench-loader batches --data rows.json.gz --sequence-length 2 | jq -c '[.input_ids, .labels, .attention_mask]')" \
+    '[[[1,2],[4,0]],[[-100,2],[4,-100]],[[1,1],[1,0]]]'
+  echo '{"data":{"path":"rows.json.gz"},"train":{"packing":true,"sequence_length":3}}' >job.json
+  equal "$(bench-loader batches job.json | jq -c '[.input_ids, .labels]')" '[[[1,2,3]],[[2,3,4]]]'
+  printf '{"q":"hello there"}\n{"q":"no"}\n' >text.jsonl
+  bench-loader batches --data text.jsonl --template '{q}!' --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" --decode >out
+  equal "$(jq -c '.text | map(ltrimstr(" "))' out)" '["hello there!","no!"]'
+}
+
+test_bert_csv_cells_are_data_and_meta_dat_is_checked() {
+  printf '%s\n' input_ids,attention_mask,labels,masked_lm_weights,masked_lm_positions '"[5, 6]","[1, 1]",[7],[1.0],[1]' 'exit(),[1],[7],[1],[1]' >a.csv
+  printf 'a.csv 3\nb.csv 1\n' >meta.dat
+  job 'data_dir: ".", batch_size: 1, disable_nsp: true' BertCSVDataProcessor >job.json
+  equal "$(findings job.json | jq -c 'map(.[0])')" '["missing_shard","bad_record","index_mismatch"]'
+  echo 'a.csv 2' >meta.dat
+  equal "$(bench-loader batches job.json --steps-per-epoch 1 | jq -c '[.input_ids, .masked_lm_mask]')" '[[[5,6]],[[1]]]'
+}
+
+test_check_names_each_fault_and_counts_the_rest() {
+  printf '%s\n' '{"input_ids":[1,2]}' '{"input_ids":[1,2]}' '{"input_ids":[' '{"input_ids":[3],"labels":[-100]}' >train.jsonl
+  printf '%s\n' '{"input_ids":[9]}' '{"input_ids":[1,2]}' >held.jsonl
+  equal "$(findings --data train.jsonl --validation-data held.jsonl)" '[["bad_record",2,40],["nothing_to_learn",3,55],["validation_leak",1,18]]'
+  exits 3 bench-loader check --data train.jsonl
+  equal "$(jq -c 'select(.kind == "dataset") | [.samples, .tokens, .loss_tokens, .duplicates, (.lengths | map(.samples))]' out)" '[3,5,4,1,[1,2]]'
+  cp -r "$H5/samples" data
+  equal "$(bench-loader check --data data | jq .pad_tokens)" 1
+  truncate -s -9 data/chunk_2.h5
+  equal "$(findings --data data)" '[["damaged_shard",null,null]]'
+  rm data/chunk_2.h5
+  equal "$(findings --data data)" '[["missing_shard",null,null]]'
+  mkdir parts && cp held.jsonl parts/x-00000-of-00002.jsonl
+  exits 1 bench-loader --data parts
+  complains x-00001-of-00002.jsonl missing
+}
+
+test_many_shards_need_few_descriptors() {
+  mkdir data
+  tee data/{1..300}.h5 <"$H5/samples/chunk_10.h5" >/dev/null
+  equal "$(ulimit -n 160 && bench-loader --data data --shuffle --workers 4 | jq '.bench.loaders[0].samples')" 1200
+}
+
+test_the_users_own_loader_is_timed_and_stopped() {
+  bench-loader --num-epochs 2 --exec -- sh -c 'echo "{\"samples\":8,\"tokens\":64}"; echo' >out
+  equal "$(jq -c '.bench.loaders[0] | [.steps, .samples, .dataset_tokens, .partial]' out)" '[4,16,64,false]'
+  equal "$(bench-loader --steps-per-epoch 5 --exec -- yes | jq '.bench.loaders[0].steps')" 5
+  exits 1 bench-loader --exec -- sh -c 'exit 7'
+  complains 'status 7'
+  bench-loader --exec -- sh -c 'echo; sleep 0.5; kill -TERM $PPID; sleep 100' >out
+  equal "$(jq -c '.bench.loaders[0] | [.steps, .partial, .stopped_by]' out)" '[1,true,"interrupt"]'
+}
