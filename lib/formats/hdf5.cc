@@ -194,6 +194,10 @@ struct Hdf5Opener {
     if (elements == 0 || elements * DtypeBytes(tensor.dtype) > kMaxHdf5ChunkBytes) {
       return LimitError("its chunks are empty, or over ", HumanBytes(kMaxHdf5ChunkBytes));
     }
+    if (tensor.count() / elements > file->size_bytes()) {
+      return DamagedError("shape ", ShapeText(tensor.shape),
+                          " needs more chunks than the file has bytes");
+    }
     std::vector<int> filters(std::max(0, H5Pget_nfilters(layout)));
     for (size_t i = 0; i < filters.size(); ++i)
       filters[i] = H5Pget_filter2(layout, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);

@@ -66,7 +66,7 @@ absl::Status Tensor::ReadBytes(uint64_t first, std::span<char> out) const {
                         ShapeText(shape));
   }
   if (out.empty()) return absl::OkStatus();
-  const absl::Status status = reader(first, out);
+  absl::Status status = reader(first, out);
   if (status.ok()) return status;
   return {status.code(), Cat(StdView(status.message()), " (in tensor ", Quote(name), ")")};
 }

@@ -124,6 +124,11 @@ absl::StatusOr<LoaderPlan> JobLoaders::Open(const NamedLoader& loader, std::vect
     ASSIGN_OR_RETURN(const std::shared_ptr<const Tokenizer> tokenizer, TokenizerAt(""));
     plan->vocab_size = tokenizer->size();
   }
+  if (!plan->vocab_size && job_["model"]["path"].is_string()) {
+    Note(Cat(loader.name,
+             ": the model has no local config.json, so ids are not held to its vocabulary; give "
+             "--vocab-size"));
+  }
   return plan;
 }
 

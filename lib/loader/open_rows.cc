@@ -31,7 +31,14 @@ absl::Status ToIdRow(std::string_view key, const Json::Array& numbers, std::span
 }
 
 bool IsIdList(const Json& value) {
-  return value.is_array() && (value.items().empty() || value.items()[0].is_int());
+  if (value.items().empty()) return value.is_array();
+  const double first = NumberOr(value.items()[0], NAN);
+  return first == std::trunc(first);
+}
+
+// Under these keys, a list that does not hold ids is an error and not some other field.
+bool MustHoldIds(std::string_view key) {
+  return key.ends_with("input_ids") || key.ends_with("labels") || key.ends_with("_mask");
 }
 
 std::string_view IdKeyOf(const Json& row) {
@@ -84,7 +91,8 @@ struct RowSamples {
     if (row.members().size() > kMaxRowKeys)
       return LimitError("the row has over ", kMaxRowKeys, " fields");
     for (const auto& [name, value] : row.members()) {
-      if (name != id_key && (packs || !IsIdList(value) || value.items().empty())) continue;
+      const bool is_row = !value.items().empty() && (MustHoldIds(name) || IsIdList(value));
+      if (name != id_key && (packs || !is_row)) continue;
       const bool is_ids = name == id_key || name.ends_with("input_ids");
       const bool padded = pads() && (is_ids || value.items().size() == row[id_key].items().size());
       const std::span<int32_t> out =

@@ -43,8 +43,9 @@ absl::StatusOr<TicketStream> StreamTable(FileSystem& files, const std::string& p
   ASSIGN_OR_RETURN(const std::shared_ptr<RecordSource> rows, OpenRecords(files, path));
   return [rows](Ticket& ticket) -> absl::StatusOr<bool> {
     ASSIGN_OR_RETURN(std::optional<Json> row, rows->Next());
-    if (row) ticket.content = *std::move(row);
-    return row.has_value();
+    if (!row) return false;
+    ticket.content = *std::move(row);
+    return true;
   };
 }
 
@@ -82,7 +83,7 @@ class RowDataset : public Dataset {
       RETURN_IF_ERROR(row.status());
     }
     if (format == DataFormat::kTfRecord) row = ParseTfExample(ticket.content.as_string());
-    const absl::Status status =
+    absl::Status status =
         !row.ok() ? row.status()
                   : decode_(format == DataFormat::kTable ? ticket.content : *row, batch);
     if (status.ok()) return status;

@@ -133,7 +133,8 @@ Json BenchRow(const Json& loader) {
 absl::Status CheckJob(Context& context, const BenchOptions& options, const Job& job) {
   JobLoaders loaders(context, job, options.overrides);
   ASSIGN_OR_RETURN(std::vector<NamedLoader> all, LoadersOrError(loaders, job));
-  std::ranges::stable_partition(all, &NamedLoader::is_training);
+  std::stable_partition(all.begin(), all.end(),
+                        [](const NamedLoader& one) { return one.is_training; });
   DataChecker checker;
   for (const NamedLoader& loader : all) {
     // A validation loader that repeats the training one is checked, since it all leaks.

@@ -127,6 +127,7 @@ class LossNotDecreasing : public LossRule {
   std::string Problem(const Curve& curve, size_t count) const {
     std::string problem = Rise(curve, count);
     if (problem.empty()) problem = Plateau(curve, count);
+    if (problem.empty()) problem = LongPlateau(curve, count);
     return problem.empty() ? NeverFell(curve, count) : problem;
   }
 
@@ -167,6 +168,17 @@ class LossNotDecreasing : public LossRule {
                " since step ", curve.steps[count - 2 * width]);
   }
 
+  // Noise hides a short plateau. Over most of a run, ten times the usual fall can be asked for.
+  std::string LongPlateau(const Curve& curve, size_t count) const {
+    if (count < 40 || Span(curve, count) < 10 * Number("num_steps")) return "";
+    const Stretch then = curve.Between(count / 8, count / 2), now = curve.Between(count / 2, count);
+    const double most_change =
+        std::abs(then.mean - now.mean) + 3 * std::hypot(now.error(), then.error());
+    if (most_change >= Number("diff_percent") / 10 * std::abs(then.mean)) return "";
+    return Cat("its mean has stayed at about ", HumanNumber(now.mean), " since step ",
+               curve.steps[count / 8]);
+  }
+
   std::string NeverFell(const Curve& curve, size_t count) const {
     if (count < 20 || Span(curve, count) < 10 * Number("num_steps")) return "";
     const Stretch now = curve.Between(count / 2, count);
@@ -174,7 +186,7 @@ class LossNotDecreasing : public LossRule {
       const double first = curve.Between(0, width).mean;
       const double noise = std::sqrt(now.variance * (1.0 / width + 1 / now.count));
       if (first - now.mean > std::max(Number("diff_percent") / 100 * std::abs(first),
-                                      (width == count / 4 ? 2 : 3) * noise))
+                                      (width == count / 4 ? 2.5 : 3.2) * noise))
         return "";
     }
     return Cat("it is still about ", HumanNumber(now.mean), " after ",

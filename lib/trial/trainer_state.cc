@@ -6,6 +6,7 @@
 
 #include "lib/formats/checkpoints.h"
 #include "lib/io/path.h"
+#include "lib/json/field_reader.h"
 #include "lib/json/parse.h"
 #include "lib/trial/event_points.h"
 #include "lib/trial/source.h"
@@ -69,8 +70,9 @@ class TrainerState : public Source {
   void TakeHistory(const Json& history) {
     values_.clear();
     for (const Json& entry : history.items()) {
-      if (!entry["step"].is_int()) continue;
-      const int64_t step = entry["step"].as_int();
+      const std::optional<int64_t> logged_at = FieldReader(entry, path_).Int("step");
+      if (!logged_at) continue;
+      const int64_t step = *logged_at;
       for (const auto& [name, value] : entry.members()) {
         if (name == "step" || !value.is_number()) continue;
         const auto [known, is_new] = numbers_.emplace(name, logged_.size());

@@ -112,6 +112,9 @@ test_rows_are_padded_packed_and_decoded() {
     '[[[1,2],[4,0]],[[-100,2],[4,-100]],[[1,1],[1,0]]]'
   echo '{"data":{"path":"rows.json.gz"},"train":{"packing":true,"sequence_length":3}}' >job.json
   equal "$(bench-loader batches job.json | jq -c '[.input_ids, .labels]')" '[[[1,2,3]],[[2,3,4]]]'
+  echo '{"input_ids":[1.0],"labels":[null]}' >odd.jsonl
+  exits 1 bench-loader batches --data odd.jsonl
+  complains 'odd.jsonl:1: labels[0] is null'
   printf '{"q":"hello there"}\n{"q":"no"}\n' >text.jsonl
   bench-loader batches --data text.jsonl --template '{q}!' --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" --decode >out
   equal "$(jq -c '.text | map(ltrimstr(" "))' out)" '["hello there!","no!"]'

@@ -137,6 +137,8 @@ test_healthy_noisy_losses_raise_no_alarm() {
 test_each_sick_curve_fires_its_own_rule() {
   logged '{loss: (5 + 0.4 * noise)}'
   equal "$(fired run)" loss_not_decreasing
+  logged '{loss: (([3, 6 - . / 20] | max) + 0.1 * noise)}'
+  equal "$(fired run)" loss_not_decreasing
   logged '{loss: (3 + ((. - 500) / 400 | . * .) + 0.2 * noise)}'
   equal "$(fired run)" loss_not_decreasing
   logged '{loss: ((if . == 700 then 7 else 4 - . / 500 end) + 0.2 * noise)}'
@@ -158,7 +160,7 @@ test_rules_take_parameters_and_need_data() {
   exits 0 read-tensors check --rule shapes_only:step=1,min_workers=2 --name conv "$DATA/trial"
   equal "$(fired --rule shapes_only:step=4 --name conv "$DATA/trial")" shapes_only
   equal "$(fired --rule shapes_only:step=1 --name '^fc' "$DATA/trial")" shapes_only
-  equal "$(fired --rule stalled_training "$DATA/events" 2>notes)" stalled_training
+  equal "$(fired --rule stalled_training --name loss "$DATA/events" 2>notes)" stalled_training
 }
 
 test_following_reads_a_growing_log_and_ends_with_the_job() {
@@ -192,7 +194,7 @@ test_simulate_runs_a_command_under_a_hook_and_cleans_up() {
     'echo "$TRAINING_JOB_NAME"; cat "$SMDEBUG_CONFIG_FILE_PATH"; cp -r "$0"/. "$(jq -r .LocalPath "$SMDEBUG_CONFIG_FILE_PATH")"' "$DATA/trial"
   holds out conv_output
   holds err j1 save_interval
-  equal "$(find tmp mine | xargs)" 'tmp mine'
+  equal "$(find tmp mine | paste -s -d ' ')" 'tmp mine'
   cp -r "$DATA/trial/." mine
   equal "$(SMDEBUG_CONFIG_FILE_PATH=hook.json field .name list --from-hook --collection weights)" '["fc.weight"]'
 }

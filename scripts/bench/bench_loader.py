@@ -1,0 +1,97 @@
+"""One shuffled epoch of bench-loader, as a whole process, beside the usual Python readers."""
+
+import json
+import os
+import pydoc_data.topics
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from race import hub_model, records, report, shell, timed, wanted
+from tokenizers import Tokenizer
+from torch.utils.data import DataLoader
+
+LENGTH, BATCH, CORES = 2048, 32, len(os.sched_getaffinity(0))
+RANDOM = np.random.default_rng(1)
+
+
+def ours(options: str) -> tuple[float, int]:
+    line = f"bench-loader --num-epochs 1 --shuffle --batch-size {BATCH} {options}"
+    seconds, output = timed(lambda: shell(line), 7)
+    return seconds, records(output, "job")[0]["bench"]["loaders"][0]["tokens"]
+
+
+def write_shard(path: Path, samples: int, as_corpus: bool) -> None:
+    ids = RANDOM.zipf(1.2, samples * LENGTH + 1) % 50257
+    with h5py.File(path, "w") as shard:
+        if as_corpus:
+            shard["data"] = ids.astype("u2")
+            return
+        rows = np.stack([ids[:-1], np.ones_like(ids[1:]), ids[1:]]).reshape(3, samples, LENGTH)
+        layout = {"chunks": (1, 3, LENGTH), "compression": "gzip"}
+        shard.create_dataset("data", data=rows.swapaxes(0, 1).astype("i4"), **layout)
+
+
+class Samples:
+    """Keeps each shard open in each worker, which is the fastest way with h5py."""
+
+    def __init__(self, paths: list[Path], per_file: int) -> None:
+        self.count, self.per_file = len(paths) * per_file, per_file
+        self.data = cache(lambda number: h5py.File(paths[number])["data"])
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Any:
+        data, row = self.data(index // self.per_file), index % self.per_file
+        if data.ndim > 1:
+            return tuple(data[row])
+        window = data[row * LENGTH : (row + 1) * LENGTH + 1].astype("i4")
+        return window[:-1], np.ones(LENGTH, "i4"), window[1:]
+
+
+def torch_epoch(paths: list[Path], per_file: int, workers: int) -> int:
+    loader = DataLoader(Samples(paths, per_file), BATCH, shuffle=True, num_workers=workers)
+    return sum(batch[0].numel() for batch in loader)
+
+
+def hdf5(name: str, files: int, per_file: int) -> None:
+    paths = [Path(name, f"{number}.h5") for number in range(files)]
+    Path(name).mkdir(exist_ok=True)
+    for path in paths:
+        if not path.exists():
+            write_shard(path, per_file, name == "corpus")
+    theirs, tokens = min(timed(partial(torch_epoch, paths, per_file, n)) for n in (0, CORES))
+    seconds, counted = ours(f"--data {name} --sequence-length {LENGTH}")
+    assert counted == tokens
+    report(f"{name}: {files * per_file:,} samples in {files} files", seconds, {"h5py": theirs})
+
+
+def text() -> None:
+    """Documents of paragraphs drawn from Python's own manual, which every Python has."""
+    path, tokenizer_path = Path("text.jsonl"), hub_model("openai-community/gpt2") / "tokenizer.json"
+    manual = " ".join(pydoc_data.topics.topics.values())
+    paragraphs = [" ".join(part.split()) for part in manual.split("\n\n")]
+    with path.open("w") as file:
+        while file.tell() < 21e6:
+            drawn = [paragraphs[i] for i in RANDOM.integers(len(paragraphs), size=16)]
+            print(json.dumps({"text": "\n".join(drawn)}), file=file)
+
+    def with_tokenizers() -> int:
+        tokenizer = Tokenizer.from_file(str(tokenizer_path))
+        texts = [json.loads(line)["text"] for line in path.read_text().splitlines()]
+        return sum(map(len, tokenizer.encode_batch_fast(texts)))
+
+    theirs, tokens = timed(with_tokenizers)
+    seconds, counted = ours(f"--data {path} --tokenizer {tokenizer_path}")
+    assert counted == tokens
+    report("text: 21 MB of JSON lines", seconds, {"tokenizers": theirs})
+
+
+for case in ("gzip", 4, 4000), ("small-files", 800, 10), ("corpus", 1, 64000):
+    if wanted(case[0]):
+        hdf5(*case)
+if wanted("text"):
+    text()
