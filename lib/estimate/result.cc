@@ -19,6 +19,7 @@ constexpr Evidence kCountedMemory = {"counted", 0.03, 0.10};
 constexpr Evidence kDerivedMemory = {"derived", 0.15, 0.20};
 constexpr Evidence kMeasuredSpeed = {"measured", 0.12, 0.12};
 constexpr Evidence kDerivedSpeed = {"derived", 0.40, 0.30};
+constexpr Evidence kLearned = {"learned", 0.20, 0.20};
 
 bool LikePublishedRuns(const Setup& setup) {
   return setup.model().kind == ModelKind::kDecoder && setup.compute_bytes() == 2 &&
@@ -142,7 +143,9 @@ Json WholeRange(double low, double high) {
 
 Json EstimateSection(const Job& job, Plan plan, const Prediction& prediction) {
   const Setup& setup = plan.setup;
-  const Evidence memory = MemoryEvidence(plan), speed = SpeedEvidence(plan);
+  const bool theory = prediction.method == "theory";
+  const Evidence memory = theory ? MemoryEvidence(plan) : kLearned;
+  const Evidence speed = theory ? SpeedEvidence(plan) : kLearned;
   const double peak = prediction.memory.peak.total(), rate = prediction.speed.tokens_per_second;
   const bool fits = prediction.memory.device_bytes <= setup.capacity_bytes;
   ObjectBuilder section(17), range(3);
