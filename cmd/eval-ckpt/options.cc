@@ -54,6 +54,7 @@ Command EvalCommand(EvalOptions& options) {
                 {"top-p", "P", "sample among the likeliest tokens that make up P", &options.top_p},
                 1e-9, 1),
             {"seed", "N", "the seed for sampling (default 0)", &options.seed},
+            {"chat", "", "put each input through the model's chat template", &options.chat},
             {"training-eval", "", "also give T5X's training-style metrics", &options.training_eval},
             {"examples", "", "print each example before its task's metrics",
              &request.with_examples},
@@ -76,6 +77,8 @@ Command EvalCommand(EvalOptions& options) {
             Bounded({"extra-ids", "N", "add N sentinel pieces to a SentencePiece model",
                      &request.extra_ids},
                     0, 1 << 16),
+            {"chat-template", "FILE", "a Jinja template for chat tasks, in place of the model's",
+             &request.chat_template},
             {"base-model", "PATH", "the model that a LoRA adapter applies to",
              &request.open.base_model},
             OneOf({"restore-dtype", "DTYPE", "round the weights as they are read",
@@ -141,6 +144,7 @@ absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
                               {"top_k", options.top_k},
                               {"top_p", options.top_p},
                               {"seed", options.seed},
+                              {"chat", options.chat ? Json(true) : Json()},
                               {"training_eval", options.training_eval ? Json(true) : Json()}};
   for (const auto& [key, value] : keys) {
     if (!value.is_null()) request.task_options.overrides.Set(key, value);

@@ -19,7 +19,7 @@ struct EvalOptions {
   std::optional<std::string> data, type, input, target, metrics;
   std::optional<int64_t> num_examples, max_input_tokens, max_new_tokens, beams, top_k, seed;
   std::optional<double> temperature, top_p;
-  bool training_eval = false;
+  bool chat = false, training_eval = false;
 };
 
 Command EvalCommand(EvalOptions& options);

@@ -14,6 +14,7 @@ constexpr size_t kDefaultNewTokens = 256;
 constexpr size_t kMaxEncoderTokens = 16384;  // Attention's time grows with the square.
 
 struct EncodedExample {
+  std::string input;
   std::vector<Token> prompt;
   std::vector<ScoreRequest> requests;
   bool truncated = false;
@@ -22,8 +23,8 @@ struct EncodedExample {
 
 class ExampleEncoder {
  public:
-  ExampleEncoder(const Task& task, const Tokenizer& tokenizer, const TokenRules& rules)
-      : task_(task), tokenizer_(tokenizer), rules_(rules) {
+  ExampleEncoder(const Task& task, const TextTools& tools, const TokenRules& rules)
+      : task_(task), tokenizer_(tools.tokenizer), chat_(tools.chat), rules_(rules) {
     const size_t positions =
         rules.has_encoder || rules.max_positions == 0 ? SIZE_MAX / 2 : rules.max_positions;
     max_input_ = std::min<size_t>(
@@ -39,19 +40,25 @@ class ExampleEncoder {
   size_t max_prompt_tokens() const { return max_prompt_; }
 
   EncodedExample Encode(const Example& example) const {
-    EncodedExample out;
+    EncodedExample out = {example.input};
+    if (chat_ != nullptr) {
+      absl::StatusOr<std::string> prompt =
+          chat_->Prompt(Json::Object({{"messages", example.turns}}));
+      if (!prompt.ok()) return {.status = prompt.status()};
+      out.input = *std::move(prompt);
+    }
     if (task_.type == TaskType::kPerplexity) {
-      AddRollingWindows(example.input, out);
+      AddRollingWindows(out.input, out);
       return out;
     }
-    if (task_.type == TaskType::kGenerate) out.prompt = Prompt(example.input, out);
+    if (task_.type == TaskType::kGenerate) out.prompt = Prompt(out.input, out);
     if (!NeedsScores(task_)) return out;
     ScoreRequest& request = out.requests.emplace_back();
-    if (rules_.has_encoder) request.encoder_input = Closed(example.input, max_input_, out);
+    if (rules_.has_encoder) request.encoder_input = Closed(out.input, max_input_, out);
     for (const std::string& text :
          example.choices.empty() ? std::span(example.references).first(1) : example.choices) {
       request.texts.push_back(rules_.has_encoder ? AsTarget(text, out)
-                                                 : AsContinuation(example.input, text, out));
+                                                 : AsContinuation(out.input, text, out));
     }
     return out;
   }
@@ -83,7 +90,8 @@ class ExampleEncoder {
   std::vector<Token> Prompt(std::string_view input, EncodedExample& out) const {
     if (rules_.has_encoder) return Closed(input, max_input_, out);
     std::vector<Token> tokens = Plain(input);
-    const bool has_bos = !tokenizer_.specials().prefix.empty();
+    // A chat template writes its own.
+    const bool has_bos = chat_ == nullptr && !tokenizer_.specials().prefix.empty();
     if (tokens.empty() || (BoolOr(task_["add_bos"], has_bos) && tokens[0] != rules_.start_token)) {
       tokens.insert(tokens.begin(), rules_.start_token);
     }
@@ -102,7 +110,7 @@ class ExampleEncoder {
   ScoreRequest::Text AsContinuation(std::string_view context, std::string_view target,
                                     EncodedExample& out) const {
     std::vector<Token> tokens = Plain(StripRight(context));
-    const std::vector<Token> joined = Plain(Cat(context, " ", target));
+    const std::vector<Token> joined = Plain(Cat(context, chat_ != nullptr ? "" : " ", target));
     size_t given = tokens.size();
     tokens.insert(tokens.end(), joined.begin() + std::min(given, joined.size()), joined.end());
     if (given == 0 || (BoolOr(task_["add_bos"], false) && tokens[0] != rules_.start_token)) {
@@ -131,32 +139,33 @@ class ExampleEncoder {
 
   const Task& task_;
   const Tokenizer& tokenizer_;
+  const ChatTemplate* chat_;
   const TokenRules& rules_;
   size_t max_input_, max_new_, max_prompt_, max_target_;
 };
 
 }  // namespace
 
-TokenRules RulesFor(const ModelConfig& config, const Tokenizer& tokenizer) {
-  const Tokenizer::Specials& specials = tokenizer.specials();
+TokenRules RulesFor(const ModelConfig& config, const TextTools& tools) {
+  const Tokenizer::Specials& specials = tools.tokenizer.specials();
   const Token end = specials.eos.value_or(config.end_tokens.empty() ? 0 : config.end_tokens[0]);
   const Token start = config.has_encoder() ? config.start_token : specials.bos.value_or(end);
   const auto in_vocabulary = [&](Token token) {
     return token < config.shape.vocab_size ? token : 0;
   };
-  return {tokenizer.fingerprint(), config.has_encoder(),
-          static_cast<size_t>(config.shape.max_positions), in_vocabulary(start),
-          in_vocabulary(end)};
+  return {tools.tokenizer.fingerprint(), tools.chat != nullptr ? tools.chat->fingerprint() : 0,
+          config.has_encoder(),          static_cast<size_t>(config.shape.max_positions),
+          in_vocabulary(start),          in_vocabulary(end)};
 }
 
 absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example> examples,
-                                       const Tokenizer& tokenizer, const TokenRules& rules) {
+                                       const TextTools& tools, const TokenRules& rules) {
   if (task.type == TaskType::kPerplexity && rules.has_encoder) {
     return InvalidError(task.file,
                         ": the type perplexity needs a decoder; for an encoder-decoder, ",
                         "use the type score with the metric perplexity");
   }
-  const ExampleEncoder encoder(task, tokenizer, rules);
+  const ExampleEncoder encoder(task, tools, rules);
   if (task.type == TaskType::kGenerate && encoder.max_prompt_tokens() == 0) {
     return InvalidError(task.file,
                         ": max_new_tokens leaves no room for an input among the model's ",
@@ -169,6 +178,7 @@ absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example
   EncodedTask encoded = {.rules = rules, .max_new_tokens = encoder.max_new_tokens()};
   for (size_t i = 0; i < all.size(); ++i) {
     RETURN_IF_ERROR(At(examples[i].place, all[i].status));
+    encoded.inputs.push_back(std::move(all[i].input));
     if (task.type == TaskType::kGenerate) encoded.prompts.push_back(std::move(all[i].prompt));
     std::ranges::move(all[i].requests, std::back_inserter(encoded.requests));
     encoded.example_of_request.resize(encoded.requests.size(), i);

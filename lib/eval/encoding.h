@@ -4,13 +4,14 @@
 
 #include "lib/eval/examples.h"
 #include "lib/eval/scoring.h"
-#include "lib/text/tokenizer.h"
+#include "lib/text/chat_template.h"
 
 namespace trainyard {
 
 // All that tokenising needs to know of a model. Checkpoints that agree on it share the tokens.
 struct TokenRules {
   uint64_t tokenizer_fingerprint = 0;
+  uint64_t chat_fingerprint = 0;
   bool has_encoder = false;
   size_t max_positions = 0;  // 0 for no limit.
   Token start_token = 0;     // What the decoder gets when there is nothing else.
@@ -19,11 +20,18 @@ struct TokenRules {
   bool operator==(const TokenRules&) const = default;
 };
 
-TokenRules RulesFor(const ModelConfig& config, const Tokenizer& tokenizer);
+// How a model's text is written. Both are borrowed; only a chat task needs the template.
+struct TextTools {
+  const Tokenizer& tokenizer;
+  const ChatTemplate* chat = nullptr;
+};
+
+TokenRules RulesFor(const ModelConfig& config, const TextTools& tools);
 
 // A task's examples as tokens. Encoder-decoders follow T5X, and decoders lm-evaluation-harness.
 struct EncodedTask {
   TokenRules rules;
+  std::vector<std::string> inputs;          // Each example's, as the model sees it.
   std::vector<std::vector<Token>> prompts;  // One for each example, if the task generates.
   size_t max_new_tokens = 0;
   std::vector<ScoreRequest> requests;  // If it scores: one each, or one for each rolling window.
@@ -32,6 +40,6 @@ struct EncodedTask {
 };
 
 absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example> examples,
-                                       const Tokenizer& tokenizer, const TokenRules& rules);
+                                       const TextTools& tools, const TokenRules& rules);
 
 }  // namespace trainyard

@@ -21,10 +21,11 @@ size_t FirstStop(const Task& task, std::string_view text) {
 
 class TaskEvaluation {
  public:
-  TaskEvaluation(Transformer& model, const Tokenizer& tokenizer, const LoadedTask& loaded,
+  TaskEvaluation(Transformer& model, const TextTools& tools, const LoadedTask& loaded,
                  const EvaluateOptions& options)
       : model_(model),
-        tokenizer_(tokenizer),
+        tokenizer_(tools.tokenizer),
+        chat_(tools.chat),
         task_(loaded.task),
         examples_(loaded.examples),
         encoded_(*loaded.encoded),
@@ -100,6 +101,7 @@ class TaskEvaluation {
                                .seed = static_cast<uint64_t>(task_["seed"].as_int())};
     if (settings.end_tokens.empty() && tokenizer_.specials().eos)
       settings.end_tokens = {*tokenizer_.specials().eos};
+    if (chat_ != nullptr && chat_->end_token()) settings.end_tokens.push_back(*chat_->end_token());
     const bool samples =
         task_["temperature"].is_number() || settings.top_k > 0 || task_["top_p"].is_number();
     if (samples && settings.temperature > 1e-4) settings.method = DecodeSettings::kSample;
@@ -148,7 +150,7 @@ class TaskEvaluation {
     const Example& example = examples_[i];
     const Answer& answer = answers_[i];
     const bool generated = !generations_.empty();
-    Json fields = Json::Object({{"index", i}, {"input", example.input}});
+    Json fields = Json::Object({{"index", i}, {"input", encoded_.inputs[i]}});
     if (generated || !example.choices.empty()) {
       fields.Set("prediction", generated && !task_.extract ? outputs_[i] : answer.prediction);
     }
@@ -171,9 +173,10 @@ class TaskEvaluation {
   Json T5xInput(size_t i) const {
     const Example& example = examples_[i];
     Json input = example.row;
-    input.Set("inputs_pretokenized", example.input);
+    input.Set("inputs_pretokenized", encoded_.inputs[i]);
     std::vector<Token> tokens;
-    tokenizer_.EncodeWithSpecials(example.input, tokens);
+    chat_ != nullptr ? tokenizer_.Encode(encoded_.inputs[i], tokens)
+                     : tokenizer_.EncodeWithSpecials(encoded_.inputs[i], tokens);
     input.Set("inputs", Json::ListOf(tokens));
     if (example.references.empty()) return input;
     input.Set("targets_pretokenized", example.references[0]);
@@ -185,6 +188,7 @@ class TaskEvaluation {
 
   Transformer& model_;
   const Tokenizer& tokenizer_;
+  const ChatTemplate* chat_;
   const Task& task_;
   const std::vector<Example>& examples_;
   const EncodedTask& encoded_;
@@ -202,13 +206,13 @@ absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task) {
   return LoadedTask{std::move(task), std::move(examples), fingerprint};
 }
 
-absl::StatusOr<Result> Evaluate(Transformer& model, const Tokenizer& tokenizer, LoadedTask& loaded,
+absl::StatusOr<Result> Evaluate(Transformer& model, const TextTools& tools, LoadedTask& loaded,
                                 const EvaluateOptions& options) {
-  const TokenRules rules = RulesFor(model.config(), tokenizer);
+  const TokenRules rules = RulesFor(model.config(), tools);
   if (!loaded.encoded || loaded.encoded->rules != rules) {
-    ASSIGN_OR_RETURN(loaded.encoded, EncodeTask(loaded.task, loaded.examples, tokenizer, rules));
+    ASSIGN_OR_RETURN(loaded.encoded, EncodeTask(loaded.task, loaded.examples, tools, rules));
   }
-  return TaskEvaluation(model, tokenizer, loaded, options).Run();
+  return TaskEvaluation(model, tools, loaded, options).Run();
 }
 
 }  // namespace trainyard

@@ -28,7 +28,7 @@ struct EvaluateOptions {
 };
 
 // The summary lacks what only the caller knows: the checkpoint, its step and the precision.
-absl::StatusOr<Result> Evaluate(Transformer& model, const Tokenizer& tokenizer, LoadedTask& loaded,
+absl::StatusOr<Result> Evaluate(Transformer& model, const TextTools& tools, LoadedTask& loaded,
                                 const EvaluateOptions& options);
 
 }  // namespace trainyard

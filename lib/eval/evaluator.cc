@@ -171,8 +171,12 @@ absl::Status Evaluator::Identify(Subject& subject) {
 
 absl::Status Evaluator::Obtain(Subject& subject, Work& work) {
   const EvalRequest& request = subject.request;
-  const std::string key =
-      HexHash(Hash64(HexHash(work.task ? work.task->fingerprint : 0), subject.key));
+  uint64_t task_key = 0;
+  if (work.task) {
+    ASSIGN_OR_RETURN(const TextTools tools, subject.open->ToolsFor(work.task->task));
+    task_key = work.task->fingerprint ^ (tools.chat != nullptr ? tools.chat->fingerprint() : 0);
+  }
+  const std::string key = HexHash(Hash64(HexHash(task_key), subject.key));
   std::optional<LedgerEntry> entry;
   if (ledger_) {
     ASSIGN_OR_RETURN(entry, FindStored(subject, work, key));
@@ -237,8 +241,8 @@ absl::StatusOr<Result> Evaluator::Compute(Subject& subject, Work& work) {
                                        ? Tokenizer::DecodeStyle::kMarkUnknown
                                        : Tokenizer::DecodeStyle::kPlain,
                                    request.with_examples || ledger_.has_value()};
-  ASSIGN_OR_RETURN(Result result, At(subject.path, Evaluate(**model, subject.open->tokenizer(),
-                                                            *work.task, options)));
+  ASSIGN_OR_RETURN(const TextTools tools, subject.open->ToolsFor(work.task->task));
+  ASSIGN_OR_RETURN(Result result, At(subject.path, Evaluate(**model, tools, *work.task, options)));
   result.summary.Set("precision", request.precision);
   return result;
 }

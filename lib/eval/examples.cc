@@ -10,6 +10,7 @@
 #include "lib/formats/text_records.h"
 #include "lib/job/job.h"
 #include "lib/json/write.h"
+#include "lib/text/conversation.h"
 
 namespace trainyard {
 namespace {
@@ -51,7 +52,14 @@ absl::Status AppendTexts(const Json& value, std::string_view what,
 }
 
 absl::Status FillTarget(const Task& task, Example& example) {
-  ASSIGN_OR_RETURN(Json target, task.target.Value(example.row));
+  absl::StatusOr<Json> given = task.target.Value(example.row);
+  // A conversation that ends with an answer brings its own target.
+  if (example.turns.items().size() > 1 && example.turns.items().back()["role"] == "assistant") {
+    if (!given.ok() && task["target"] == "{targets}")
+      given = example.turns.items().back()["content"];
+    example.turns.mutable_items().pop_back();
+  }
+  ASSIGN_OR_RETURN(Json target, std::move(given));
   if (!task.labels.empty()) {
     ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, task.labels, "labels"));
     target = task.labels[example.label];
@@ -73,12 +81,35 @@ absl::Status FillTarget(const Task& task, Example& example) {
   return absl::OkStatus();
 }
 
-absl::Status FillExample(const Task& task, Example& example) {
+absl::StatusOr<Json> TurnsOfRow(const Task& task, const Json& row) {
+  const std::optional<ChatFormat> format = RecogniseChatFormat(row);
+  if (format && task["input"] == "{inputs}" && row["inputs"].is_null()) {
+    ASSIGN_OR_RETURN(const Json conversation, ConversationOfRow(row, *format));
+    return conversation["messages"];
+  }
+  ASSIGN_OR_RETURN(const Json input, task.input.Value(row));
+  return input.items().empty() ? Json::List({ChatTurn("user", ScalarText(input))})
+                               : NormaliseTurns(input);
+}
+
+absl::Status FillInput(const Task& task, Example& example) {
+  if (task["chat"] == true) {
+    ASSIGN_OR_RETURN(example.turns, TurnsOfRow(task, example.row));
+    if (!task.system || example.turns.items()[0]["role"] == "system") return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::string system, task.system->Render(example.row));
+    example.turns.mutable_items().insert(example.turns.items().begin(), ChatTurn("system", system));
+    return absl::OkStatus();
+  }
   // Plain text has the one field "text".
   const bool is_plain_text = task["input"] == "{inputs}" && example.row["inputs"].is_null() &&
                              task.type == TaskType::kPerplexity && example.row["text"].is_string();
   ASSIGN_OR_RETURN(example.input, is_plain_text ? example.row["text"].as_string()
                                                 : task.input.Render(example.row));
+  return absl::OkStatus();
+}
+
+absl::Status FillExample(const Task& task, Example& example) {
+  RETURN_IF_ERROR(FillInput(task, example));
   if (task.weight) {
     ASSIGN_OR_RETURN(const std::string text, task.weight->Render(example.row));
     example.weight = ParseDouble(Trim(text)).value_or(-1);
@@ -120,17 +151,26 @@ absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
   ASSIGN_OR_RETURN(std::vector<Example> pool,
                    ReadRows(files, task, own_data ? task["data"] : fewshot["data"], INT64_MAX));
   if (fewshot["seed"].is_int()) Random(fewshot["seed"].as_int()).Shuffle(std::span(pool));
+  const auto is_spoken = [](const Json& turn) { return turn["role"] != "system"; };
   for (Example& example : examples) {
     std::string worked;
+    Json::Array turns;  // The same, for a chat.
     size_t used = 0;
     for (size_t i = 0; used < count && i < pool.size(); ++i) {
       if (pool[i].place == example.place) continue;
       worked += Cat(pool[i].input, " ", pool[i].references[0], "\n\n");
+      std::ranges::copy_if(pool[i].turns.items(), std::back_inserter(turns), is_spoken);
+      turns.push_back(ChatTurn("assistant", pool[i].references[0]));
       ++used;
     }
     if (used < count)
       return InvalidError(task.file, ": fewshot: the data has too few rows for ", count);
-    example.input.insert(0, worked);
+    if (example.turns.is_null()) {
+      example.input.insert(0, worked);
+    } else {
+      Json::Array& own = example.turns.mutable_items();
+      own.insert(std::ranges::find_if(own, is_spoken), turns.begin(), turns.end());
+    }
   }
   return absl::OkStatus();
 }
@@ -153,7 +193,7 @@ uint64_t TaskFingerprint(const Task& task, const std::vector<Example>& examples)
   for (const char* key : {"data", "fewshot", "description", "num_examples"}) settings.Erase(key);
   uint64_t hash = HashJson(settings);
   for (const Example& example : examples) {
-    hash = HashJson(Json::List({example.input, Json::ListOf(example.references),
+    hash = HashJson(Json::List({example.input, example.turns, Json::ListOf(example.references),
                                 Json::ListOf(example.choices), example.label, example.weight}),
                     hash);
   }

@@ -9,7 +9,8 @@ namespace trainyard {
 
 // A row of a task's data, put through its templates.
 struct Example {
-  std::string input;                    // With any worked examples before it.
+  std::string input;  // With any worked examples before it.
+  Json turns;         // In its place, for a chat: the conversation that the model is to answer.
   std::vector<std::string> references;  // At least one, except under `perplexity`.
   std::vector<std::string> choices;
   int label = -1;  // The right choice, or the target's place among the task's labels.

@@ -55,10 +55,11 @@ absl::StatusOr<std::unique_ptr<OpenCheckpoint>> OpenCheckpoint::Open(FileSystem&
   RETURN_IF_ERROR(ApplyGinOfRun(files, path, request));
   if (request.fallback_to_scratch) request.open.restore.fallback_seed = request.fallback_seed;
   ASSIGN_OR_RETURN(ModelFiles model, ModelFiles::Open(files, path, request.open));
-  std::unique_ptr<OpenCheckpoint> open(new OpenCheckpoint(std::move(model)));
+  std::unique_ptr<OpenCheckpoint> open(new OpenCheckpoint(files, std::move(model)));
   const ModelFiles& opened = open->model_files_;
   ASSIGN_OR_RETURN(open->tokenizer_, FindTokenizer(files, path, opened, request));
   RETURN_IF_ERROR(CheckVocabulary(*open->tokenizer_, opened.config().shape.vocab_size, path));
+  open->chat_template_file_ = request.chat_template;
   open->load_options_ = request.load_options();
   open->step_ = opened.is_t5x() ? StoredStep(opened.store()) : std::nullopt;
   if (!open->step_)
@@ -79,6 +80,14 @@ absl::StatusOr<std::vector<std::string>> OpenCheckpoint::WeightFiles() const {
   ASSIGN_OR_RETURN(const std::vector<std::string> adapter, model_files_.adapter()->BackingFiles());
   paths.insert(paths.end(), adapter.begin(), adapter.end());
   return paths;
+}
+
+absl::StatusOr<TextTools> OpenCheckpoint::ToolsFor(const Task& task) {
+  if (task["chat"] != true) return TextTools{*tokenizer_};
+  if (!chat_) {
+    ASSIGN_OR_RETURN(chat_, ChatTemplate::Load(files_, *tokenizer_, chat_template_file_));
+  }
+  return TextTools{*tokenizer_, &*chat_};
 }
 
 absl::StatusOr<Transformer*> OpenCheckpoint::transformer() {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/eval/encoding.h"
 #include "lib/eval/request.h"
 #include "lib/model/transformer.h"
 
@@ -26,15 +27,22 @@ class OpenCheckpoint {
   const Json& settings() const { return settings_; }
   absl::StatusOr<std::vector<std::string>> WeightFiles() const;
 
+  // With the chat template if the task is a chat; it is read on first use.
+  absl::StatusOr<TextTools> ToolsFor(const Task& task);
+
   // Loads the weights on the first call.
   absl::StatusOr<Transformer*> transformer();
 
  private:
-  explicit OpenCheckpoint(ModelFiles model_files) : model_files_(std::move(model_files)) {}
+  OpenCheckpoint(FileSystem& files, ModelFiles model_files)
+      : files_(files), model_files_(std::move(model_files)) {}
 
+  FileSystem& files_;
   ModelFiles model_files_;
   LoadOptions load_options_;
   std::unique_ptr<Tokenizer> tokenizer_;
+  std::string chat_template_file_;
+  std::optional<ChatTemplate> chat_;
   std::optional<int64_t> step_;
   Json settings_;
   std::unique_ptr<Model> model_;

@@ -82,6 +82,7 @@ absl::Status ApplyJob(const Job& job, EvalRequest& request) {
   FillText(request.task_options.split, eval["split"]);
   FillText(request.restore_dtype, eval["restore_dtype"]);
   FillText(request.tokenizer, job["model"]["tokenizer"]);
+  FillText(request.chat_template, job["model"]["chat_template"]);
   FillNumber(request.batch_size, eval["batch_size"]);
   FillNumber(request.extra_ids, eval["extra_ids"]);
   FillText(request.open.base_hint, job["model"]["path"]);

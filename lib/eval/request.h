@@ -28,7 +28,7 @@ struct EvalRequest {
   TaskOptions task_options = {.split = ""};
 
   OpenOptions open;
-  std::string tokenizer;
+  std::string tokenizer, chat_template;
   std::optional<int64_t> extra_ids;
   std::string precision = "float32", restore_dtype;
   std::optional<int64_t> batch_size;

@@ -39,6 +39,8 @@ constexpr Field kTaskFields[] = {
     {.name = "top_p", .type = kNumber, .min = 1e-9, .max = 1},
     {"seed", kInt, "", "0"},
     {"add_bos", kBool},
+    {"chat", kBool},
+    {"system", kText},
     {"fewshot", kObject},
     {"stop", kTexts},
     {"extract", kText},
@@ -129,6 +131,13 @@ absl::Status CompileTask(Task& task) {
     ASSIGN_OR_RETURN(task.weight,
                      At(at("weight"), TextTemplate::Parse(task["weight"].as_string())));
   }
+  if (task["system"].is_string()) {
+    if (task["chat"] != true) return InvalidError(at("system"), ": needs chat: true");
+    ASSIGN_OR_RETURN(task.system,
+                     At(at("system"), TextTemplate::Parse(task["system"].as_string())));
+  }
+  if (task["chat"] == true && task.type == TaskType::kPerplexity)
+    return InvalidError(at("chat"), ": needs a type with a target");
   if (task["extract"].is_string()) {
     ASSIGN_OR_RETURN(task.extract, At(at("extract"), Regex::Compile(task["extract"].as_string())));
   }
@@ -228,7 +237,7 @@ absl::Status CheckTaskName(const std::string& name, const std::string& file) {
 
 absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::string_view folder,
                               const TaskOptions& options, Warnings& warnings) {
-  for (const char* key : {"input", "target", "choices", "weight"}) {
+  for (const char* key : {"input", "target", "choices", "weight", "system"}) {
     if (Json* value = settings.Find(key)) RestoreBareSlots(*value);
   }
   const FieldPlace place = {file};

@@ -23,7 +23,7 @@ struct Task {
   Json settings;
   TextTemplate input, target;
   std::vector<TextTemplate> choices;
-  std::optional<TextTemplate> weight;
+  std::optional<TextTemplate> weight, system;
   std::vector<std::string> metrics, labels, stop;
   std::optional<Regex> extract;
 

@@ -125,6 +125,10 @@ class PipelineTokenizer : public Tokenizer {
 
   int size() const override { return std::max(vocabulary_.size(), added_.size()); }
 
+  bool IsSpecial(Token id) const override {
+    return special_ids_.contains(id) && id != fallback_.unknown;
+  }
+
   std::optional<Token> Find(std::string_view piece) const override {
     return added_.Find(piece) ? added_.Find(piece) : vocabulary_.Find(piece);
   }

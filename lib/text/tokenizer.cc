@@ -46,6 +46,7 @@ class TokenizerLoader {
     }
     ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer,
                      is_folder ? FromFolder(path) : FromFile(path));
+    tokenizer->folder_ = DirName(config_path_);
     Tokenizer::Specials& specials = tokenizer->specials_;
     NameSpecial(*tokenizer, "bos_token", specials.bos);
     NameSpecial(*tokenizer, "eos_token", specials.eos);

@@ -47,7 +47,14 @@ class Tokenizer {
   // The id of a whole piece or added token, such as "<|im_end|>".
   virtual std::optional<Token> Find(std::string_view piece) const = 0;
 
+  // Whether it is a control token, such as EOS. The unknown token is not.
+  virtual bool IsSpecial(Token id) const {
+    return id == specials_.bos || id == specials_.eos || id == specials_.pad;
+  }
   const Specials& specials() const { return specials_; }
+
+  // The folder that it was loaded from.
+  const std::string& folder() const { return folder_; }
 
   // A hash of the files it was loaded from. Equal hashes mean equal ids for any text.
   uint64_t fingerprint() const { return fingerprint_; }
@@ -57,6 +64,7 @@ class Tokenizer {
 
  private:
   friend class TokenizerLoader;
+  std::string folder_;
   uint64_t fingerprint_ = 0;
 };
 

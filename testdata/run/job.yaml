@@ -34,10 +34,7 @@ cluster:
   command: [torchrun, train.py]
   volumes:
     - {claim_name: runs, mount_path: /runs}
-# A copy of what the run saved.
-debug:
-  path: output
 eval:
-  checkpoints: [output]
+  checkpoints: [output]  # A copy of what the run saved.
   tasks: [dates.yaml]
   mode: all

@@ -227,3 +227,22 @@ GIN
   exits 2 eval-ckpt --fdl_config=base
   complains Fiddle
 }
+
+test_a_chat_task_shows_the_prompt_that_the_model_saw() {
+  model=(--examples --max-new-tokens 2 --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" "$ROOT/testdata/models/llama3")
+  template=(--chat-template "$ROOT/testdata/chat/plain.jinja")
+  printf '%s\n' '{"inputs": "a", "targets": "b"}' '{"conversations": [{"from": "human", "value": "c"}, {"from": "gpt", "value": "d"}]}' >rows.jsonl
+  printf '%s\n' 'data: rows.jsonl' 'chat: true' 'system: S' 'fewshot: {n: 1}' >chat.yaml
+  exits 0 eval-ckpt --task chat.yaml "${template[@]}" "${model[@]}"
+  equal "$(column 'select(.index == 1) | .input + .target | gsub("<.endoftext.>"; "/")' example)" \
+    "[system] S/ [user] a/ [assistant] b/ [user] c/ [assistant] d"
+  exits 1 eval-ckpt --task chat.yaml "${model[@]}"
+  complains "has no chat template; name one with --chat-template"
+
+  cp "$ROOT"/testdata/tasks/{gsm8k,mmlu}.yaml .
+  mkdir gsm8k mmlu
+  echo '{"question": "q", "number": "4"}' >gsm8k/test.jsonl
+  for _ in 1 2 3 4 5; do echo '{"question": "q", "choices": [1, 2, 3, 4], "answer": 2}'; done | tee mmlu/dev.jsonl >mmlu/test.jsonl
+  exits 0 eval-ckpt --task gsm8k.yaml --task mmlu.yaml --num-examples 1 "${template[@]}" "${model[@]}"
+  equal "$(column .target example) $(column '.input | [scan("Answer: C")] | length' example)" "4 C 0 5"
+}

@@ -30,12 +30,12 @@ struct FixtureRun {
     Warnings warnings;
     task =
         Must(LoadTaskData(files, Must(MakeTask(settings, "t", "testdata/models", {}, warnings))));
-    encoded = Must(EncodeTask(task.task, task.examples, open->tokenizer(),
-                              RulesFor(model->config(), open->tokenizer())));
+    encoded = Must(EncodeTask(task.task, task.examples, {open->tokenizer()},
+                              RulesFor(model->config(), {open->tokenizer()})));
   }
 
   Result Evaluated() {
-    return Must(Evaluate(*model, open->tokenizer(), task, {.with_examples = true}));
+    return Must(Evaluate(*model, {open->tokenizer()}, task, {.with_examples = true}));
   }
 
   LocalFileSystem files;

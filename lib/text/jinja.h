@@ -1,0 +1,49 @@
+#pragma once
+
+// The part of Jinja that chat templates use, with transformers' settings: trim_blocks,
+// lstrip_blocks, loop controls, and {% generation %}. trainyard-chat(7) lists it.
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/status.h"
+#include "lib/json/json.h"
+
+namespace trainyard {
+
+namespace jinja {
+struct Node;
+}
+
+inline constexpr size_t kMaxJinjaBytes = 1 << 20;
+inline constexpr size_t kMaxJinjaSteps = 20'000'000;
+inline constexpr size_t kMaxJinjaMemoryBytes = 256 << 20;  // All that one rendering makes.
+inline constexpr int kMaxJinjaDepth = 300;  // Of expressions, blocks and macro calls.
+
+struct ByteSpan {
+  size_t begin, end;
+  bool operator==(const ByteSpan&) const = default;
+};
+
+struct Rendering {
+  std::string text;
+  std::vector<ByteSpan> generated;  // What {% generation %} blocks wrote.
+};
+
+// It can reach nothing but its variables and the clock. Any number of threads may render at once.
+class JinjaTemplate {
+ public:
+  // Errors, from here and from Render, start with "name:line:column: ".
+  static absl::StatusOr<JinjaTemplate> Parse(std::string_view source, std::string name);
+
+  // `variables` is an object. The template's own raise_exception gives an Aborted error.
+  absl::StatusOr<Rendering> Render(const Json& variables) const;
+
+ private:
+  std::string name_;
+  std::shared_ptr<const jinja::Node> root_;
+};
+
+}  // namespace trainyard
