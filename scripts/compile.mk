@@ -18,7 +18,14 @@ say = mkdir -p $(@D) &&
 endif
 COMPILE = $(CXX) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CXXFLAGS) $(CXXFLAGS) -MMD -MP
 LINK = $(CXX) $(CXXFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
-FLAG_FILES := Makefile scripts/toolchain.mk
+FLAG_FILE := $(BUILD)/flags
+
+# Everything is compiled again when the compiler or its flags change, and only then.
+FLAGS_NOW = $(COMPILE) $(TEST_CXXFLAGS) $(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
+$(FLAG_FILE): FORCE
+	@mkdir -p $(@D) && echo $(filter-out -Werror,$(FLAGS_NOW)) >$@.new && \
+	  if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+.PHONY: FORCE
 
 $(BUILD)/embedded/%.inc: %
 	$(call say,EMBED,$<) { printf 'R"embedded('; cat $<; echo ')embedded"'; } > $@
@@ -28,20 +35,20 @@ $(BUILD)/pch/%.h: %.h
 	$(call say,COPY,$<) cp $< $@
 LIB_PCH := $(BUILD)/pch/lib/base/precompiled.h
 TEST_PCH := $(BUILD)/pch/tests/support/precompiled.h
-$(LIB_PCH).gch: $(LIB_PCH) $(FLAG_FILES)
+$(LIB_PCH).gch: $(LIB_PCH) $(FLAG_FILE)
 	$(call say,PCH,$<) $(COMPILE) -x c++-header $< -o $@
-$(TEST_PCH).gch: $(TEST_PCH) $(FLAG_FILES)
+$(TEST_PCH).gch: $(TEST_PCH) $(FLAG_FILE)
 	$(call say,PCH,$<) $(COMPILE) $(TEST_CXXFLAGS) -x c++-header $< -o $@
 
 $(BUILD)/obj/%.o: %.cc $(LIB_PCH).gch | $(EMBEDDED)
 	$(call say,CXX,$<) $(COMPILE) -include $(LIB_PCH) -c $< -o $@
 $(BUILD)/obj/tests/%.o: tests/%.cc $(TEST_PCH).gch
 	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -include $(TEST_PCH) -c $< -o $@
-$(BUILD)/obj/tests/support/main.o: tests/support/main.cc $(FLAG_FILES)
+$(BUILD)/obj/tests/support/main.o: tests/support/main.cc $(FLAG_FILE)
 	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -c $< -o $@
 
 define simd_rule
-$$(BUILD)/obj/%.$(1).o: %.cc $$(FLAG_FILES)
+$$(BUILD)/obj/%.$(1).o: %.cc $$(FLAG_FILE)
 	$$(call say,CXX,$$< [$(1)]) $$(COMPILE) -O2 $$(ISA_FLAGS_$(1)) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))

@@ -15,10 +15,11 @@ PROJECT_CPPFLAGS = -I. -I$(BUILD)/embedded $(HDF5_CPPFLAGS) -DTRAINYARD_VERSION=
 PROJECT_CXXFLAGS := -std=c++20 -fopenmp -ffp-contract=off -ffunction-sections -fdata-sections \
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi -Wno-restrict \
   $(if $(filter 1,$(WERROR)),-Werror)
-STATIC_LDFLAGS := -static -Wl,--wrap=dlopen,--undefined=__wrap_dlopen
+STATIC_LDFLAGS := -static -Wl,--undefined=__wrap_dlopen \
+  -Wl,--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname,--wrap=getservbyname,--wrap=getservbyport_r
 PROJECT_LDFLAGS := -fopenmp -Wl,--gc-sections $(if $(filter 1,$(STATIC)),$(STATIC_LDFLAGS),-Wl,--as-needed)
 LIBS = -Wl,--start-group $(PACKAGE_LIBS) -lyaml -lxxhash -lpcre2-8 -lutf8proc -lminizip \
-  -ldeflate -lz -lzstd -lsnappy -lsz -laec -Wl,--end-group
+  -ldeflate -lz -lzstd -lsnappy -lsz -laec -lssl -lcrypto -lcares -lexpat -Wl,--end-group
 
 # Each file of lib/kernels/simd is compiled once per instruction set; see lib/kernels/isa.h.
 MACHINE := $(shell $(CXX) -dumpmachine 2>/dev/null)

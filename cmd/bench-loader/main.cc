@@ -1,7 +1,7 @@
 #include "cmd/bench-loader/options.h"
 #include "lib/cli/run_command.h"
-#include "lib/io/local_file_system.h"
 #include "lib/io/signals.h"
+#include "lib/io/store/all_files.h"
 
 namespace trainyard {
 namespace {
@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> words = trainyard::JoinActivityWords(argc, argv);
   for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
   trainyard::LoaderOptions options;
-  trainyard::LocalFileSystem files;
+  trainyard::AllFiles files;
   return RunCommand(
       BenchLoaderCommand(options), static_cast<int>(words.size()), argv, files,
       [&](trainyard::Context& context) { return trainyard::BenchLoader(context, options); });

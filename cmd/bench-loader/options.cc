@@ -5,6 +5,7 @@
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/loader/recognise.h"
+#include "lib/text/conversation.h"
 
 namespace trainyard {
 namespace {
@@ -49,6 +50,9 @@ absl::Status LoaderOptions::Resolve(const Arguments& arguments) {
                                    {"shuffle_seed", seed},
                                    {"tokenizer", tokenizer},
                                    {"template", text_template},
+                                   {"format", data_format},
+                                   {"chat_template", chat_template},
+                                   {"split", split},
                                    {"token_dtype", token_dtype}});
   std::erase_if(overrides.fields.mutable_members(),
                 [](const Json::Member& field) { return field.second.is_null(); });
@@ -76,6 +80,7 @@ absl::Status LoaderOptions::Resolve(const Arguments& arguments) {
 Command BenchLoaderCommand(LoaderOptions& o) {
   BenchOptions& b = o.bench;
   const std::vector<std::string> timing = {"benchmark"}, reading = {"benchmark", "batches"};
+  const std::vector<std::string_view> formats = Split(kRowFormats, ' ');
   Command command = {
       .name = "bench-loader",
       .summary = "time, check and describe a job's input data",
@@ -113,6 +118,15 @@ Command BenchLoaderCommand(LoaderOptions& o) {
                   {"tokenizer", "FILE", "tokenise text with this while loading", &o.tokenizer},
                   {"template", "TEXT", "a row's text from its fields: '{question} {answer}'",
                    &o.text_template},
+                  {.name = "data-format",
+                   .value_name = "NAME",
+                   .help = "the layout of rows (default: their fields tell)",
+                   .target = &o.data_format,
+                   .choices = {formats.begin(), formats.end()}},
+                  {"chat-template", "FILE",
+                   "a Jinja template for conversations, in place of the model's", &o.chat_template},
+                  {"split", "NAME",
+                   "which files to read of a folder with several splits (default train)", &o.split},
                   {"token-dtype",
                    "TYPE",
                    "type of the ids in a file with no header",

@@ -16,7 +16,8 @@ struct LoaderOptions {
   // As they were typed; Resolve moves them into the two above.
   std::vector<std::string> data, validation_data, activities;
   std::optional<int64_t> batch_size, sequence_length, seed;
-  std::optional<std::string> tokenizer, text_template, token_dtype;
+  std::optional<std::string> tokenizer, text_template, data_format, chat_template, split,
+      token_dtype;
   std::string workers, shard, logging = "INFO";
   bool shuffle = false, no_pager = false;
 

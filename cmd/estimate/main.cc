@@ -3,6 +3,7 @@
 #include "lib/cli/run_command.h"
 #include "lib/estimate/models.h"
 #include "lib/io/local_file_system.h"
+#include "lib/json/write.h"
 
 namespace trainyard {
 namespace {
@@ -31,6 +32,8 @@ Command DescribeEstimate(EstimateOptions& options) {
       {"gpu-file", "FILE", "add GPUs, or their prices", &estimator.gpu_files},
       {"calibration", "FILE", "use constants from `estimate calibrate`",
        &estimator.calibration_file},
+      {"chat-template", "FILE", "a Jinja template for conversations, in place of the model's",
+       &options.chat_template},
       {"require-fit", "", "hold back jobs that may not fit, and exit 3",
        &options.require_fit, 0, {"job"}},
       {"method", "NAME", "how far to trust learned figures (default hybrid)",
@@ -59,6 +62,11 @@ int main(int argc, char** argv) {
   options.estimator.learned.regression_file = Variable("ESTIMATOR_MODEL_PATH");
   options.launcher_folder = Variable("ESTIMATOR_OUTPUT_PATH");
   LocalFileSystem files;
-  return RunCommand(command, argc, argv, files,
-                    [&](Context& context) { return RunEstimate(context, options); });
+  return RunCommand(command, argc, argv, files, [&](Context& context) {
+    if (!options.chat_template.empty()) {
+      options.jobs.changes.push_back(
+          Cat("model.chat_template=", ToJsonText(options.chat_template)));
+    }
+    return RunEstimate(context, options);
+  });
 }

@@ -13,6 +13,7 @@ absl::Status ForEachJobWithNotes(Context& context, const EstimateOptions& option
                                  Estimator& estimator, absl::FunctionRef<absl::Status(Job&)> body) {
   return ForEachJob(context, options.jobs, [&](Job& job) {
     absl::Status status = body(job);
+    for (const absl::Status& problem : estimator.TakeProblems()) context.Report(problem);
     for (const std::string& note : estimator.TakeNotes()) context.Note(note);
     return status;
   });

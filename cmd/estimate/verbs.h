@@ -10,6 +10,7 @@ struct EstimateOptions {
   EstimatorOptions estimator;
   SearchOptions search;
   bool require_fit = false;
+  std::string chat_template;
   std::string launcher_folder;
 };
 

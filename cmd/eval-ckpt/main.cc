@@ -3,8 +3,8 @@
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
-#include "lib/io/local_file_system.h"
 #include "lib/io/signals.h"
+#include "lib/io/store/all_files.h"
 
 namespace trainyard {
 namespace {
@@ -46,7 +46,7 @@ absl::Status EvalCkpt(Context& context, const EvalOptions& options) {
 
 int main(int argc, char** argv) {
   trainyard::EvalOptions options;
-  trainyard::LocalFileSystem files;
+  trainyard::AllFiles files;
   return RunCommand(EvalCommand(options), argc, argv, files, [&](trainyard::Context& context) {
     return trainyard::EvalCkpt(context, options);
   });

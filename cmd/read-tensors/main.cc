@@ -6,7 +6,7 @@
 #include "cmd/read-tensors/options.h"
 #include "lib/cli/destination.h"
 #include "lib/cli/run_command.h"
-#include "lib/io/local_file_system.h"
+#include "lib/io/store/all_files.h"
 #include "lib/trial/check.h"
 #include "lib/trial/verbs.h"
 
@@ -60,7 +60,7 @@ absl::Status Plot(Context& context, const TensorOptions& options,
   ASSIGN_OR_RETURN(const std::vector<Chart> charts, GatherCharts(context, targets, options.plot));
   if (charts.empty()) return absl::OkStatus();
   if (options.svg_path == "-") return context.out().WriteText(SvgCharts(charts));
-  ASSIGN_OR_RETURN(Destination destination, Destination::Open(options.svg_path));
+  ASSIGN_OR_RETURN(Destination destination, Destination::Open(context.files(), options.svg_path));
   if (options.svg_path.empty()) {
     const bool color = destination.is_terminal() && context.out().format() == "table" &&
                        std::getenv("NO_COLOR") == nullptr;
@@ -148,7 +148,7 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
   mallopt(M_TOP_PAD, 4 << 20);
   trainyard::TensorOptions options;
-  trainyard::LocalFileSystem files;
+  trainyard::AllFiles files;
   return RunCommand(
       ReadTensorsCommand(options), argc, argv, files,
       [&](trainyard::Context& context) { return trainyard::ReadTensors(context, options); });

@@ -33,6 +33,11 @@ void Context::Report(const absl::Status& status) {
   }
   (IsUsageError(status) ? misused_ : failed_) = true;
   ++report_count_;
+  // Whatever fails once a store has stopped answering is taken to follow from that.
+  if (const absl::Status outage = files_.outage(); !outage.ok()) {
+    if (!std::exchange(outage_reported_, true)) Print("", StdView(outage.message()));
+    return;
+  }
   Print("", StdView(status.message()));
 }
 

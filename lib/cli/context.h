@@ -39,8 +39,8 @@ class Context {
   // All went well and the answer is no: exit status 3. A non-empty `reason` is printed.
   void SayNo(std::string_view reason = {});
 
-  // True once nothing more can be written, or the command line has proved wrong.
-  bool stopped() const { return !out_.status().ok() || misused_; }
+  // True once nothing more can be written or fetched, or the command line has proved wrong.
+  bool stopped() const { return !out_.status().ok() || misused_ || outage_reported_; }
 
   // How many errors have been reported.
   size_t report_count() const { return report_count_; }
@@ -56,6 +56,7 @@ class Context {
   Output& out_;
   Output::Sink errors_;
   bool misused_ = false, failed_ = false, said_no_ = false, output_failure_reported_ = false;
+  bool outage_reported_ = false;
   size_t report_count_ = 0;
 };
 

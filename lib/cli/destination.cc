@@ -6,14 +6,18 @@
 
 #include <cerrno>
 
-#include "lib/io/local_file_system.h"
+#include "lib/io/path.h"
 #include "lib/io/signals.h"
 
 namespace trainyard {
 
-absl::StatusOr<Destination> Destination::Open(const std::string& path) {
+absl::StatusOr<Destination> Destination::Open(FileSystem& files, const std::string& path) {
   Destination destination;
   destination.name_ = path;
+  if (IsUrl(path)) {
+    destination.store_ = &files;
+    return destination;
+  }
   struct stat status {};
   if (path.empty() || path == "-" || path == "/dev/stdout") {
     destination.name_ = "stdout";
@@ -22,7 +26,7 @@ absl::StatusOr<Destination> Destination::Open(const std::string& path) {
     destination.direct_ = Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   } else {
     if (lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
-      destination.name_ = LocalFileSystem().Canonical(path);  // Replace the file, not the link.
+      destination.name_ = files.Canonical(path);  // Replace the file, not the link.
     }
     ASSIGN_OR_RETURN(destination.staged_, StagedFile::Create(destination.name_));
     RemoveOnSignal(destination.staged_->staging_path());
@@ -33,13 +37,16 @@ absl::StatusOr<Destination> Destination::Open(const std::string& path) {
 
 bool Destination::is_terminal() const { return isatty(descriptor()) != 0; }
 
-absl::Status Destination::Write(std::string_view bytes) const {
-  return WriteAll(descriptor(), name_, bytes);
+absl::Status Destination::Write(std::string_view bytes) {
+  if (store_ == nullptr) return WriteAll(descriptor(), name_, bytes);
+  held_ += bytes;
+  return absl::OkStatus();
 }
 
 absl::Status Destination::Finish(bool succeeded) {
-  if (!staged_) return direct_.Close(name_);
   const std::string failed_name = name_ + ".failed";
+  if (store_ != nullptr) return store_->PutAtomic(succeeded ? name_ : failed_name, held_);
+  if (!staged_) return direct_.Close(name_);
   RETURN_IF_ERROR(staged_->Publish(succeeded ? name_ : failed_name));
   RemoveOnSignal("");
   if (succeeded) unlink(failed_name.c_str());

@@ -4,28 +4,31 @@
 #include <string>
 #include <string_view>
 
+#include "lib/io/file_system.h"
 #include "lib/io/staged_file.h"
 
 namespace trainyard {
 
-// Where a command's output goes: standard output, or the local file of -o.
+// Where a command's output goes: standard output, or the file of -o.
 //
 // That file gets its name only if the command succeeds, so Make never trusts a bad target.
 // Otherwise the output is left as FILE.failed, and an older FILE stays as it was. A device or a
-// pipe is written directly.
+// pipe is written directly. What goes to an object store is held in memory until the end.
 class Destination {
  public:
-  // "" and "-" mean standard output.
-  static absl::StatusOr<Destination> Open(const std::string& path);
+  // "" and "-" mean standard output. Borrows `files`.
+  static absl::StatusOr<Destination> Open(FileSystem& files, const std::string& path);
 
   bool is_terminal() const;
-  absl::Status Write(std::string_view bytes) const;
+  absl::Status Write(std::string_view bytes);
   absl::Status Finish(bool succeeded);
 
  private:
   int descriptor() const { return staged_ ? staged_->descriptor() : direct_.number(); }
 
   std::string name_;
+  FileSystem* store_ = nullptr;  // For a URL.
+  std::string held_;
   Descriptor direct_;
   std::unique_ptr<StagedFile> staged_;
 };

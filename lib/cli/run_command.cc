@@ -79,7 +79,7 @@ int RunCommand(Command command, int argc, char** argv, FileSystem& files,
   if (const absl::Status status = ConfigureProcessors(common.threads); !status.ok()) {
     return FailEarly(command, status);
   }
-  absl::StatusOr<Destination> destination = Destination::Open(common.output_path);
+  absl::StatusOr<Destination> destination = Destination::Open(files, common.output_path);
   if (!destination.ok()) return FailEarly(command, destination.status());
 
   if (common.json) common.format = "json";
@@ -87,6 +87,7 @@ int RunCommand(Command command, int argc, char** argv, FileSystem& files,
   Output out(common.format, [&](std::string_view bytes) { return destination->Write(bytes); });
   Context context(command.name, *std::move(arguments), files, out, WriteDiagnostic);
   context.Report(RunBody(body, context));
+  context.Report(files.outage());
   context.Report(out.Flush());
   context.Report(destination->Finish(context.exit_status() == kExitDone));
   return context.exit_status();

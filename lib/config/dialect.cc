@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/suggest.h"
+#include "lib/config/data_sets.h"
 #include "lib/config/dialect_code.h"
 #include "lib/config/gin_bindings.h"
 #include "lib/config/sharding.h"
@@ -17,6 +18,10 @@ namespace {
 // These describe a job to us and ask nothing of its trainer.
 constexpr std::string_view kDescriptivePaths[] = {"data.tokens",
                                                   "data.template",
+                                                  "data.format",
+                                                  "data.fields",
+                                                  "data.note",
+                                                  "model.chat_template",
                                                   "data.contract",
                                                   "data.estimator.method",
                                                   "data.estimator.base_data_path",
@@ -199,6 +204,12 @@ absl::StatusOr<std::vector<Json>> DecodeConfig(FileSystem& files, std::string_vi
     }
     RETURN_IF_ERROR(ReadSideFile(files, one["deepspeed_config"]["deepspeed_config_file"], file,
                                  side_files, warnings));
+    // Without it, the data is as any other that is not on this machine.
+    if (const std::string name = DataSetInfoName(one);
+        dialect == "llama-factory" && !name.empty()) {
+      Warnings unused;
+      RETURN_IF_ERROR(ReadSideFile(files, name, file, side_files, unused));
+    }
     ASSIGN_OR_RETURN(Json record, At(place, translator.Decode(one, side_files)));
     Json& source = record.Slot("source");
     source = Json::Object({{"dialect", dialect}, {"file", file}});

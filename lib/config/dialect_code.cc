@@ -5,6 +5,7 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
+#include "lib/config/data_sets.h"
 #include "lib/config/elasticdl.h"
 #include "lib/config/gin_bindings.h"
 #include "lib/config/modelzoo.h"
@@ -35,7 +36,12 @@ bool EncodeTrainer(const DialectTable& table, std::string_view path, const Json&
 }
 
 absl::Status DecodeAxolotl(const DialectInput& input, Json& settings) {
-  if (input.config["datasets"].items().size() > 1) SetPath(settings, "data.path", Json());
+  DecodeAxolotlData(input, settings);
+  return DecodeTrainer(input, settings);
+}
+
+absl::Status DecodeLlamaFactory(const DialectInput& input, Json& settings) {
+  DecodeLlamaFactoryData(input, settings);
   return DecodeTrainer(input, settings);
 }
 
@@ -204,7 +210,7 @@ constexpr DialectCode kDialectCode[] = {
      ResolveEstimatorValues, SplitEstimatorJobs},
     {"modelzoo", DecodeLoaders, EncodeLoaders, LocateModelZooKey},
     {"axolotl", DecodeAxolotl, EncodeAxolotl},
-    {"llama-factory", DecodeTrainer, EncodeTrainer},
+    {"llama-factory", DecodeLlamaFactory, EncodeTrainer},
     {"fms-hf-tuning", DecodeFmsHfTuning, EncodeFmsHfTuning},
     {"training-arguments", DecodeTrainer, EncodeTrainer},
     {"smdebug", DecodeHook},

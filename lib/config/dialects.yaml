@@ -99,6 +99,7 @@ axolotl:
     train.context_parallel_size: {key: [context_parallel_size, sequence_parallel_degree]}
     train.fsdp_version: {key: [fsdp_version, fsdp_config.fsdp_version]}
     data.path: {key: datasets.0.path}
+    data.train_on_inputs: {key: train_on_inputs}
   features: [unfrozen_parameters, gptq, peft_use_dora, relora_steps, lisa_n_layers, reward_model, tiled_mlp,
     lora_mlp_kernel, lora_qkv_kernel, peft_layers_to_transform, qat, kd_trainer, batch_size]
 
@@ -126,6 +127,8 @@ llama-factory:
     train.use_double_quant: {key: double_quantization, only: qlora}
     train.objective: {key: stage, cases: [[{stage: pt}, pretrain]]}
     data.path: {key: dataset}
+    data.train_on_inputs: {key: train_on_prompt}
+    data.max_samples: {key: max_samples}
   features: [use_unsloth, use_unsloth_gc, use_galore, use_apollo, use_badam, use_dora, use_adam_mini, use_muon, freeze_trainable_layers,
     finetuning_type=freeze, finetuning_type=oft, quantization_bit=2, quantization_bit=3, quantization_method=hqq, quantization_method=eetq]
 

@@ -1,9 +1,12 @@
 #include "lib/estimate/estimator.h"
 
+#include <algorithm>
+
 #include "lib/base/hash.h"
 #include "lib/config/yaml.h"
 #include "lib/estimate/models.h"
 #include "lib/estimate/result.h"
+#include "lib/io/path.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
 
@@ -60,16 +63,23 @@ absl::StatusOr<std::shared_ptr<const Network>> Estimator::FindNetwork(const Job&
              std::move(model.architecture), traits, *std::move(census), std::move(model.folder)});
 }
 
-// Gives no lengths, and a note, for data that is not here.
-absl::StatusOr<TokenCount> Estimator::ReadDataSet(const Job& job, const Network& network) {
-  const std::string& path = job["data"]["path"].as_string();
-  if (!files_.Stat(path).ok()) {
-    TokenCount none = {.note = Cat("the data set ", Quote(path),
-                                   " is not on this machine, so every sequence is taken as full")};
-    notes_.push_back(
-        Cat(job.PlaceOf("data", "path"), ": ", Quote(path),
-            " is not on this machine; for time and cost, name a local file or set data.tokens"));
-    return none;
+// Gives no samples, and a note, for data that is not here.
+absl::StatusOr<TokenCount> Estimator::ReadData(const Job& job, const Network& network) {
+  const Json::Array data_sets = DataSetsOf(job);
+  for (const Json& data_set : data_sets) {
+    const std::string& path = data_set["path"].as_string();
+    const bool is_arrays = HoldsTokenArrays(files_, path);
+    if (!is_arrays && files_.Stat(path).ok()) continue;
+    const std::string fact =
+        Cat(Quote(path), is_arrays ? " is not a table" : " is not on this machine");
+    if (job["bench"]["dataset_tokens"].is_null()) {
+      notes_.push_back(
+          Cat(job.PlaceOf("data", "path"), ": ", fact, "; for time and cost, ",
+              is_arrays || IsUrl(path) ? "run bench-loader first" : "name a local file",
+              " or set data.tokens"));
+    }
+    return TokenCount{
+        .notes = {Cat("the data set ", fact, ", so every sequence is taken as full")}};
   }
   const std::string named(TextOr(job["model"]["tokenizer"]));
   std::string folder = named.empty() ? network.folder : named;
@@ -81,13 +91,28 @@ absl::StatusOr<TokenCount> Estimator::ReadDataSet(const Job& job, const Network&
       !absl::IsUnimplemented(tokenizer.status())) {
     return tokenizer.status();
   }
-  ASSIGN_OR_RETURN(TokenCount count, CountTokens(files_, path, TextOr(job["data"]["template"]),
-                                                 tokenizer.ok() ? tokenizer->get() : nullptr));
+  const Counting counting = {tokenizer.ok() ? tokenizer->get() : nullptr,
+                             std::string(TextOr(job["model"]["chat_template"])),
+                             BoolOr(job["data"]["train_on_inputs"], false)};
+  TokenCount count;
+  for (const Json& data_set : data_sets) {
+    RETURN_IF_ERROR(CountTokens(files_, data_set, counting, count));
+    if (data_set["note"].is_string()) count.notes.push_back(data_set["note"].as_string());
+  }
+  std::ranges::sort(count.notes);
+  count.notes.erase(std::unique(count.notes.begin(), count.notes.end()), count.notes.end());
   if (!tokenizer.ok()) {
-    count.note += Cat(count.note.empty() ? "" : "; ", "text has 3.6 characters to a token");
+    count.notes.emplace_back("text has 3.6 characters to a token");
     notes_.push_back(
         Cat(job.place(), ": ", StdView(tokenizer.status().message()),
             ", so tokens are reckoned from characters; set model.tokenizer to count them"));
+  }
+  for (const absl::Status& problem : count.problems) problems_.push_back(At(job.place(), problem));
+  if (count.bad_rows > 0)
+    count.notes.push_back(Cat("bad rows left out of the data: ", count.bad_rows));
+  if (count.bad_rows > std::ssize(count.problems)) {
+    notes_.push_back(Cat(job.place(), ": ", count.bad_rows - count.problems.size(),
+                         " more bad rows are not shown; `bench-loader check` lists them"));
   }
   return count;
 }
@@ -101,20 +126,26 @@ absl::Status Estimator::FindWorkload(const Job& job, Plan& plan) {
     ASSIGN_OR_RETURN(const Json contract, ReadJsonFile(files_, path, kMaxConfigBytes));
     ASSIGN_OR_RETURN(plan.workload, At(path, WorkloadOfContract(contract, TextOr(data["template"]),
                                                                 plan.setup, FillOf(job))));
-  } else if (data["path"].is_string()) {
+  } else if (data["path"].is_string() || !data["datasets"].items().empty()) {
+    const Json& model = job["model"];
     const uint64_t key =
-        HashJson(data, HashJson(job["model"]["tokenizer"], Hash64(plan.network->folder)));
+        HashJson(data, HashJson(model["tokenizer"],
+                                HashJson(model["chat_template"], Hash64(plan.network->folder))));
     if (!data_sets_.contains(key)) {
-      ASSIGN_OR_RETURN(TokenCount count, ReadDataSet(job, *plan.network));
+      ASSIGN_OR_RETURN(TokenCount count, ReadData(job, *plan.network));
       if (data_sets_.size() >= kMaxRemembered) data_sets_.clear();
       data_sets_[key] = std::move(count);
     }
     const TokenCount& count = data_sets_[key];
-    if (!count.note.empty()) plan.assumptions.Add(count.note);
-    if (!count.lengths.empty())
-      plan.workload = WorkloadOfLengths(count.lengths, plan.setup, FillOf(job));
+    for (const std::string& note : count.notes) plan.assumptions.Add(note);
+    if (!count.samples.lengths.empty())
+      plan.workload = WorkloadOfSamples(count.samples, plan.setup, FillOf(job));
   } else if (data["contract"].is_string()) {
     return MissingError("data.contract: ", Quote(data["contract"].as_string()), " is no file");
+  }
+  if (const int64_t tokens = IntOr(job["bench"]["dataset_tokens"], 0);
+      !plan.workload && tokens > 0) {
+    plan.workload = WorkloadOfTokens(tokens, plan.setup);
   }
   return absl::OkStatus();
 }

@@ -52,6 +52,9 @@ class Estimator {
   // once.
   Warnings TakeNotes() { return std::exchange(notes_, {}); }
 
+  // Likewise the rows of data that were left out.
+  std::vector<absl::Status> TakeProblems() { return std::exchange(problems_, {}); }
+
   const GpuList& gpus() const { return gpus_; }
   const Constants& constants() const { return constants_; }
 
@@ -60,7 +63,7 @@ class Estimator {
       : files_(files), hub_cache_(options.hub_cache), learned_(files, options.learned) {}
 
   absl::StatusOr<std::shared_ptr<const Network>> FindNetwork(const Job& job);
-  absl::StatusOr<TokenCount> ReadDataSet(const Job& job, const Network& network);
+  absl::StatusOr<TokenCount> ReadData(const Job& job, const Network& network);
   absl::Status FindWorkload(const Job& job, Plan& plan);
 
   FileSystem& files_;
@@ -71,6 +74,7 @@ class Estimator {
   absl::flat_hash_map<uint64_t, std::shared_ptr<const Network>> networks_;
   absl::flat_hash_map<uint64_t, TokenCount> data_sets_;
   Warnings notes_;
+  std::vector<absl::Status> problems_;
 };
 
 }  // namespace trainyard

@@ -2,135 +2,157 @@
 
 #include <algorithm>
 
+#include "lib/base/numbers.h"
 #include "lib/base/utf8.h"
 #include "lib/formats/record_source.h"
 #include "lib/io/path.h"
 #include "lib/kernels/parallel.h"
-#include "lib/text/text_template.h"
+#include "lib/text/chat_encoder.h"
+#include "lib/text/row_reader.h"
 
 namespace trainyard {
 namespace {
 
-constexpr size_t kRowsAtOnce = 1024;
-constexpr size_t kTextBytesAtOnce = 8 << 20;
+constexpr size_t kRowsAtOnce = 512, kRowsInATask = 8, kRowBytesAtOnce = 4 << 20;
+constexpr std::string_view kLossMasks[] = {"labels", "completion_mask", "assistant_masks"};
 
-// The layouts that TRL, axolotl and LLaMA-Factory read without being told: the fields of a sample,
-// of which the first must be there.
-constexpr std::string_view kUsualFields[] = {"text",
-                                             "messages",
-                                             "conversations",
-                                             "prompt completion",
-                                             "instruction input output",
-                                             "input output",
-                                             "inputs targets",
-                                             "question answer",
-                                             "content"};
-
-// Text as it is, and of a list of turns what each says.
-void AppendText(const Json& value, std::string& text) {
-  if (value.is_string()) text += value.as_string();
-  for (const Json& turn : value.items()) {
-    if (!text.empty()) text += '\n';
-    AppendText(turn.is_object() ? turn[turn.Find("content") ? "content" : "value"] : turn, text);
-  }
+size_t RoughBytes(const Json& value) {
+  size_t bytes = sizeof value + (value.is_string() ? value.as_string().size() : 0);
+  for (const Json& item : value.items()) bytes += RoughBytes(item);
+  for (const Json::Member& member : value.members()) bytes += RoughBytes(member.second);
+  return bytes;
 }
 
-class LengthCounter {
+SampleShape ShapeOfIds(const Json& row) {
+  SampleShape shape = {std::ssize(row["input_ids"].items())};
+  for (const std::string_view key : kLossMasks) {
+    const Json::Array& mask = row[key].items();
+    if (std::ssize(mask) != shape.length) continue;
+    shape.loss.emplace();
+    for (int64_t i = 0; i < shape.length; ++i) {
+      if (mask[i] == (key == "labels" ? -100 : 0)) continue;
+      if (shape.loss->empty() || shape.loss->back().second != i) shape.loss->emplace_back(i, i);
+      ++shape.loss->back().second;
+    }
+    break;
+  }
+  return shape;
+}
+
+class RowCounter {
  public:
-  LengthCounter(std::string_view text_template, TextTemplate slots, const Tokenizer* tokenizer)
-      : template_(text_template), slots_(std::move(slots)), tokenizer_(tokenizer) {}
+  RowCounter(FileSystem& files, const RowReader& reader, const Counting& counting,
+             TokenCount& count)
+      : files_(files), reader_(reader), counting_(counting), count_(count) {}
 
-  absl::Status AddTable(RecordSource& rows) {
-    while (true) {
-      ASSIGN_OR_RETURN(const std::optional<Json> row, rows.Next());
-      if (!row) return absl::OkStatus();
-      if (const absl::Status status = AddRow(*row); !status.ok()) return At(rows.place(), status);
-      if (texts_.size() >= kRowsAtOnce || text_bytes_ >= kTextBytesAtOnce) CountWaiting();
-    }
-  }
-
-  TokenCount Finish() {
-    CountWaiting();
-    return std::move(count_);
-  }
-
- private:
-  absl::Status AddRow(const Json& row) {
-    if (row["input_ids"].is_array()) {
-      ++count_.lengths[std::ssize(row["input_ids"].items())];
-      return absl::OkStatus();
-    }
-    std::string text;
-    if (template_.find('{') != std::string_view::npos) {
-      ASSIGN_OR_RETURN(text, slots_.Render(row));
-    } else {
-      if (fields_.empty()) ChooseFields(row);
-      if (fields_.empty() || row.Find(fields_.front()) == nullptr) {
-        return InvalidError("the row has no field ",
-                            Quote(fields_.empty() ? "text" : fields_.front()),
-                            "; name its fields in data.template, as in \"{question} {answer}\"");
+  // The next rows are read while those in hand are counted.
+  absl::Status AddAll(RecordSource& source, int64_t max_rows) {
+    rows_left_ = max_rows;
+    std::vector<Row> rows = ReadSome(source), next;
+    for (; !rows.empty(); rows.swap(next)) {
+      RETURN_IF_ERROR(PrepareFor(rows));
+      ParallelFor(1 + CeilDiv(rows.size(), kRowsInATask), [&](size_t task, int) {
+        if (task == 0) {
+          next = ReadSome(source);
+          return;
+        }
+        for (size_t i = (task - 1) * kRowsInATask; i < std::min(rows.size(), task * kRowsInATask);
+             ++i) {
+          if (rows[i].shape.ok()) rows[i].shape = At(rows[i].place, Measure(rows[i].fields));
+        }
+      });
+      for (const Row& row : rows) {
+        if (row.shape.ok()) {
+          count_.samples.Add(*row.shape);
+        } else if (absl::IsUnimplemented(row.shape.status())) {
+          return row.shape.status();  // No fault of the row.
+        } else if (++count_.bad_rows <= static_cast<int64_t>(kMaxReportedRows)) {
+          count_.problems.push_back(row.shape.status());
+        }
       }
-      for (const std::string_view field : fields_) AppendText(row[field], text);
     }
-    text_bytes_ += text.size();
-    texts_.push_back(std::move(text));
     return absl::OkStatus();
   }
 
-  void ChooseFields(const Json& row) {
-    if (!template_.empty()) {
-      fields_ = {template_};
-      return;
+ private:
+  struct Row {
+    Json fields;
+    std::string place;
+    absl::StatusOr<SampleShape> shape = SampleShape();
+  };
+
+  std::vector<Row> ReadSome(RecordSource& source) {
+    std::vector<Row> rows;
+    for (size_t bytes = 0; rows_left_ > 0 && rows.size() < kRowsAtOnce && bytes < kRowBytesAtOnce;
+         --rows_left_) {
+      absl::StatusOr<std::optional<Json>> row = source.Next();
+      if (row.ok() && !*row) break;
+      rows.push_back(row.ok() ? Row{**std::move(row), source.place()} : Row{.shape = row.status()});
+      bytes += RoughBytes(rows.back().fields);
     }
-    for (const std::string_view layout : kUsualFields) {
-      if (row.Find(layout.substr(0, layout.find(' '))) == nullptr) continue;
-      fields_ = Split(layout, ' ');
-      if (layout != "text") {
-        count_.note = Cat("a sample is its ", Join(fields_, " and "),
-                          ", with no prompt or chat template around");
-      }
-      return;
-    }
+    return rows;
   }
 
-  int64_t LengthOf(std::string_view text) const {
-    if (tokenizer_ == nullptr) return TokensByCharacters(text);
+  bool HoldsIds(const Json& row) const { return row["input_ids"].is_array(); }
+
+  // A template that we cannot render matters only to data that needs it.
+  absl::Status PrepareFor(const std::vector<Row>& rows) {
+    const auto is_chat = [&](const Row& row) {
+      return !HoldsIds(row.fields) && reader_.IsConversation(row.fields);
+    };
+    if (chat_ || counting_.tokenizer == nullptr || std::ranges::none_of(rows, is_chat)) {
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(chat_,
+                     ChatEncoder::Load(files_, *counting_.tokenizer, counting_.chat_template));
+    if (!chat_->note().empty()) count_.notes.emplace_back(chat_->note());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<SampleShape> Measure(const Json& row) const {
+    if (HoldsIds(row)) return ShapeOfIds(row);
+    if (reader_.IsConversation(row)) {
+      ASSIGN_OR_RETURN(SampleShape shape, MeasureConversation(row));
+      if (counting_.train_on_inputs) shape.loss.reset();
+      return shape;
+    }
+    std::string storage;
+    ASSIGN_OR_RETURN(const std::string_view text, reader_.Text(row, storage));
+    if (counting_.tokenizer == nullptr) return SampleShape{TokensByCharacters(text)};
     std::vector<Token> ids;
-    tokenizer_->EncodeWithSpecials(text, ids);
-    const std::optional<Token> eos =
-        tokenizer_->specials().eos;  // Trainers end each sample with it.
-    return std::ssize(ids) + (eos && (ids.empty() || ids.back() != *eos));
+    counting_.tokenizer->EncodeWithSpecials(text, ids);
+    // Trainers end each sample with EOS.
+    const std::optional<Token> eos = counting_.tokenizer->specials().eos;
+    return SampleShape{std::ssize(ids) + (eos && (ids.empty() || ids.back() != *eos))};
   }
 
-  void CountWaiting() {
-    std::vector<int64_t> lengths(texts_.size());
-    ParallelFor(texts_.size(),
-                [&](size_t index, int) { lengths[index] = LengthOf(texts_[index]); });
-    for (const int64_t length : lengths) ++count_.lengths[length];
-    texts_.clear();
-    text_bytes_ = 0;
+  absl::StatusOr<SampleShape> MeasureConversation(const Json& row) const {
+    ASSIGN_OR_RETURN(Json conversation, reader_.Conversation(row));
+    SampleShape shape;
+    shape.loss.emplace();
+    if (!chat_) {
+      for (const Json& turn : conversation["messages"].items()) {
+        const int64_t begin = shape.length;
+        shape.length += TokensByCharacters(SpokenText(turn)) + 1;
+        if (turn["role"] == "assistant") shape.loss->emplace_back(begin, shape.length);
+      }
+      return shape;
+    }
+    ASSIGN_OR_RETURN(const ChatSample sample, chat_->Encode(std::move(conversation)));
+    shape.length = std::ssize(sample.ids);
+    for (const ChatSample::Answer& answer : sample.answers) {
+      shape.loss->emplace_back(answer.begin, answer.end);
+    }
+    return shape;
   }
 
-  std::string_view template_;
-  TextTemplate slots_;
-  const Tokenizer* tokenizer_;
-  std::vector<std::string_view> fields_;
-  std::vector<std::string> texts_;
-  size_t text_bytes_ = 0;
-  TokenCount count_;
+  FileSystem& files_;
+  const RowReader& reader_;
+  const Counting& counting_;
+  TokenCount& count_;
+  std::optional<ChatEncoder> chat_;
+  int64_t rows_left_ = 0;
 };
-
-absl::StatusOr<std::vector<std::string>> TablesAt(FileSystem& files, const std::string& path) {
-  if (!files.IsFolder(path)) return std::vector<std::string>{path};
-  ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(path));
-  std::vector<std::string> tables;
-  for (const FileInfo& entry : entries) {
-    const bool is_about_data = entry.name.starts_with('.') || entry.name.starts_with("README") ||
-                               entry.name == "dataset_info.json" || entry.name == "state.json";
-    if (!entry.is_folder && !is_about_data) tables.push_back(JoinPath(path, entry.name));
-  }
-  return tables;
-}
 
 }  // namespace
 
@@ -138,20 +160,31 @@ int64_t TokensByCharacters(std::string_view text) {
   return static_cast<int64_t>(CountUtf8Chars(text)) * 10 / 36;
 }
 
-absl::StatusOr<TokenCount> CountTokens(FileSystem& files, const std::string& path,
-                                       std::string_view text_template, const Tokenizer* tokenizer) {
-  ASSIGN_OR_RETURN(TextTemplate slots, At("data.template", TextTemplate::Parse(text_template)));
-  LengthCounter counter(text_template, std::move(slots), tokenizer);
-  ASSIGN_OR_RETURN(const std::vector<std::string> tables, TablesAt(files, path));
-  for (const std::string& table : tables) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows, OpenRecords(files, table));
-    RETURN_IF_ERROR(counter.AddTable(*rows));
-  }
-  TokenCount count = counter.Finish();
-  if (count.lengths.empty() || count.lengths.rbegin()->first == 0) {
-    return InvalidError(path, ": holds no text");
-  }
-  return count;
+bool HoldsTokenArrays(FileSystem& files, const std::string& path) {
+  const auto is_array = [](std::string_view name) {
+    const std::string_view extension = Extension(name);
+    return std::ranges::count(Split(".h5 .hdf5 .bin .idx .npy", ' '), extension) > 0;
+  };
+  if (!files.IsFolder(path)) return is_array(path) || files.IsFile(path + ".idx");
+  return std::ranges::any_of(files.List(path).value_or(std::vector<FileInfo>()), is_array,
+                             &FileInfo::name);
+}
+
+absl::Status CountTokens(FileSystem& files, const Json& data_set, const Counting& counting,
+                         TokenCount& count) {
+  const std::string& path = data_set["path"].as_string();
+  ASSIGN_OR_RETURN(const RowReader reader, At("data", RowReader::Create(data_set)));
+  const ColumnFilter wanted = [&](std::string_view name, bool is_list_of_integers) {
+    const bool is_ids = name == "input_ids" || std::ranges::count(kLossMasks, name) > 0;
+    return (is_ids && is_list_of_integers) || reader.Uses(name);
+  };
+  ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows,
+                   OpenSplit(files, path, "train", wanted));
+  RETURN_IF_ERROR(RowCounter(files, reader, counting, count)
+                      .AddAll(*rows, IntOr(data_set["max_samples"], INT64_MAX)));
+  const LengthCounts& lengths = count.samples.lengths;
+  if (!lengths.empty() && lengths.rbegin()->first > 0) return absl::OkStatus();
+  return count.problems.empty() ? InvalidError(path, ": holds no text") : count.problems[0];
 }
 
 }  // namespace trainyard

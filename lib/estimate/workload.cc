@@ -76,18 +76,31 @@ Fill FillOf(const Job& job) {
   return fill == "variable" ? Fill::kToLongestInBatch : Fill::kToLength;
 }
 
-Workload WorkloadOfLengths(const LengthCounts& lengths, const Setup& setup, Fill fill) {
+void SampleCounts::Add(const SampleShape& sample) {
+  ++lengths[sample.length];
+  for (const auto& [begin, end] :
+       sample.loss.value_or(std::vector{std::pair<int64_t, int64_t>(0, sample.length)})) {
+    ++loss_steps[begin];
+    --loss_steps[end];
+  }
+}
+
+Workload WorkloadOfSamples(const SampleCounts& counts, const Setup& setup, Fill fill) {
   const auto limit = static_cast<int64_t>(setup.length);
   LengthCounts cut;
-  int64_t samples = 0, total = 0;
-  for (const auto& [length, count] : lengths) {
+  int64_t samples = 0, total = 0, loss = 0, first_tokens = 0;
+  for (const auto& [position, step] : counts.loss_steps) {
+    loss += step * std::max<int64_t>(limit - position, 0);
+    if (position == 0) first_tokens = step;
+  }
+  for (const auto& [length, count] : counts.lengths) {
     cut[std::min(length, limit)] += count;
     samples += count;
     total += std::min(length, limit) * count;
   }
   Workload work = {samples,
                    total,
-                   LossTokens(total, samples - cut[0], setup),
+                   LossTokens(loss, first_tokens, setup),
                    static_cast<double>(samples),
                    setup.length,
                    setup.length};

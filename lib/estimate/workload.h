@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "lib/estimate/setup.h"
 #include "lib/io/file_system.h"
@@ -13,6 +14,21 @@ namespace trainyard {
 
 // How many samples have each length in tokens, before any is cut.
 using LengthCounts = std::map<int64_t, int64_t>;
+
+struct SampleShape {
+  int64_t length = 0;
+  // The ranges of tokens that carry loss, if not all do.
+  std::optional<std::vector<std::pair<int64_t, int64_t>>> loss;
+};
+
+// Memory grows with the longest sample, and not with their number.
+struct SampleCounts {
+  void Add(const SampleShape& sample);
+
+  LengthCounts lengths;
+  // At each position, how many more samples have a loss token there than at the one before.
+  std::map<int64_t, int64_t> loss_steps;
+};
 
 struct Workload {
   std::optional<int64_t> samples;
@@ -28,7 +44,7 @@ Fill FillOf(const Job& job);
 
 // For batches of `setup.batch` shuffled samples, cut at `setup.length`. Packing is best-fit
 // decreasing, as TRL's is.
-Workload WorkloadOfLengths(const LengthCounts& lengths, const Setup& setup, Fill fill);
+Workload WorkloadOfSamples(const SampleCounts& counts, const Setup& setup, Fill fill);
 
 // For a known number of tokens that fill their sequences.
 Workload WorkloadOfTokens(int64_t tokens, const Setup& setup);

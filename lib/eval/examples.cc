@@ -120,13 +120,22 @@ absl::Status FillExample(const Task& task, Example& example) {
   return task.type == TaskType::kPerplexity ? absl::OkStatus() : FillTarget(task, example);
 }
 
+bool TaskUses(const Task& task, std::string_view field) {
+  const auto uses = [&](const TextTemplate& text) { return text.Uses(field); };
+  const bool is_usual = task["chat"] == true ? IsConversationField(field) : field == "text";
+  return uses(task.input) || uses(task.target) || std::ranges::any_of(task.choices, uses) ||
+         (task.weight && uses(*task.weight)) || (task.system && uses(*task.system)) ||
+         (is_usual && task["input"] == "{inputs}");
+}
+
 absl::StatusOr<std::vector<Example>> ReadRows(FileSystem& files, const Task& task, const Json& data,
-                                              int64_t limit) {
+                                              std::string_view split, int64_t limit) {
   std::vector<std::pair<std::string, std::string>> aligned;
   for (const auto& [field, path] : data.members()) aligned.emplace_back(field, path.as_string());
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<RecordSource> source,
-      data.is_string() ? OpenRecords(files, data.as_string()) : OpenAlignedLines(files, aligned));
+  const ColumnFilter wanted = [&](std::string_view field, bool) { return TaskUses(task, field); };
+  ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> source,
+                   data.is_string() ? OpenSplit(files, data.as_string(), split, wanted)
+                                    : OpenAlignedLines(files, aligned));
   std::vector<Example> examples;
   while (std::ssize(examples) < limit) {
     ASSIGN_OR_RETURN(std::optional<Json> row, source->Next());
@@ -149,7 +158,8 @@ absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
   const size_t count = fewshot["n"].as_int();
   const bool own_data = fewshot["data"].is_null();
   ASSIGN_OR_RETURN(std::vector<Example> pool,
-                   ReadRows(files, task, own_data ? task["data"] : fewshot["data"], INT64_MAX));
+                   ReadRows(files, task, own_data ? task["data"] : fewshot["data"],
+                            own_data ? task.split : "train", INT64_MAX));
   if (fewshot["seed"].is_int()) Random(fewshot["seed"].as_int()).Shuffle(std::span(pool));
   const auto is_spoken = [](const Json& turn) { return turn["role"] != "system"; };
   for (Example& example : examples) {
@@ -178,8 +188,8 @@ absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
 }  // namespace
 
 absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task) {
-  ASSIGN_OR_RETURN(std::vector<Example> examples,
-                   ReadRows(files, task, task["data"], IntOr(task["num_examples"], INT64_MAX)));
+  ASSIGN_OR_RETURN(std::vector<Example> examples, ReadRows(files, task, task["data"], task.split,
+                                                           IntOr(task["num_examples"], INT64_MAX)));
   if (IntOr(task["fewshot"]["n"], 0) > 0) {
     if (task.type == TaskType::kPerplexity)
       return InvalidError(task.file, ": fewshot: needs a target");

@@ -74,7 +74,9 @@ absl::Status ApplyGinOfRun(FileSystem& files, const std::string& checkpoint, Eva
   // The stock vocabulary is in a bucket. A copy of it beside the config will do.
   const std::string& named = job["model"]["tokenizer"].as_string();
   const std::string beside = JoinPath(folder, BaseName(named));
-  request.tokenizer = !files.IsFile(named) && files.IsFile(beside) ? beside : named;
+  request.tokenizer =
+      files.IsFile(beside) && (IsUrl(named) || !files.IsFile(named)) ? beside : named;
+  request.tokenizer_is_from_gin = true;
   if (!request.extra_ids) request.extra_ids = IntOr(job["eval"]["extra_ids"], 0);
   return absl::OkStatus();
 }

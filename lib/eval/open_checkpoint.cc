@@ -14,6 +14,11 @@ absl::StatusOr<std::unique_ptr<Tokenizer>> FindTokenizer(FileSystem& files, cons
                                                          const EvalRequest& request) {
   const int extra_ids = static_cast<int>(request.extra_ids.value_or(0));
   if (!request.tokenizer.empty()) {
+    // T5X's stock configs name a bucket, which is no reason for a local run to use the network.
+    if (request.tokenizer_is_from_gin && IsUrl(request.tokenizer) && !IsUrl(path)) {
+      return MissingError(request.tokenizer,
+                          ": is not fetched unasked; name it, or a copy, with --tokenizer");
+    }
     if (!absl::IsNotFound(files.Stat(request.tokenizer).status()))
       return LoadTokenizer(files, request.tokenizer, extra_ids);
     return MissingError(request.tokenizer,

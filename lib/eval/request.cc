@@ -81,6 +81,7 @@ absl::Status ApplyJob(const Job& job, EvalRequest& request) {
   FillText(request.output_folder, eval["output_dir"]);
   FillText(request.task_options.split, eval["split"]);
   FillText(request.restore_dtype, eval["restore_dtype"]);
+  if (request.tokenizer.empty()) request.tokenizer_is_from_gin = job["source"]["dialect"] == "t5x";
   FillText(request.tokenizer, job["model"]["tokenizer"]);
   FillText(request.chat_template, job["model"]["chat_template"]);
   FillNumber(request.batch_size, eval["batch_size"]);

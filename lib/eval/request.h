@@ -29,6 +29,7 @@ struct EvalRequest {
 
   OpenOptions open;
   std::string tokenizer, chat_template;
+  bool tokenizer_is_from_gin = false;
   std::optional<int64_t> extra_ids;
   std::string precision = "float32", restore_dtype;
   std::optional<int64_t> batch_size;

@@ -26,8 +26,8 @@ class RunFollower {
   absl::Status Follow() {
     Stopwatch idle;
     while (true) {
-      const bool is_last_look = !request_.watch || RunHasEnded(context_.files(), run_);
-      absl::StatusOr<RunCheckpoints> found = ListCheckpoints(context_.files(), run_);
+      const bool is_last_look = !request_.watch || RunHasEnded(context_.files(), run_, found_);
+      absl::StatusOr<RunCheckpoints> found = ListCheckpoints(context_.files(), run_, found_);
       if (found.ok()) {
         found_ = *std::move(found);
       } else if (is_last_look ||
@@ -85,9 +85,7 @@ class RunFollower {
     const int64_t last_step = found_.finished.empty() ? -1 : found_.finished.back().step;
     for (const UnfinishedCheckpoint& unfinished : found_.passed_over) {
       if (seen_.contains(unfinished.path) || !IsOurs(unfinished.step)) continue;
-      const bool is_leftover =
-          unfinished.why.message().find("temporary name") != absl::string_view::npos;
-      if (unfinished.step < last_step && !is_leftover) {
+      if (unfinished.step < last_step && !unfinished.has_temporary_name) {
         if (takes_all_) context_.Report(unfinished.why);
       } else if (!seen_.empty()) {
         context_.Warn(Cat("passed over as unfinished: ", unfinished.why.message()));

@@ -17,7 +17,8 @@ enum class TaskType { kGenerate, kScore, kChoice, kPerplexity };
 
 struct Task {
   std::string name;
-  std::string file;  // For messages.
+  std::string file;   // For messages.
+  std::string split;  // Which files of a folder are its data.
   TaskType type = TaskType::kGenerate;
   // Every key, checked, with defaults and the command line's overrides. Paths are ready to open.
   Json settings;

@@ -7,6 +7,7 @@
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/json/parse.h"
+#include "lib/kernels/parallel.h"
 
 namespace trainyard {
 namespace {
@@ -81,19 +82,29 @@ std::optional<int64_t> GinTrainSteps(FileSystem& files, std::string_view run) {
 
 }  // namespace
 
-absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run) {
+absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run,
+                                               const RunCheckpoints& earlier) {
   ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(run));
+  std::vector<std::optional<UnfinishedCheckpoint>> looks(entries.size());
+  const auto look = [&](size_t i, int) {
+    const std::optional<CheckpointName> name = ParseCheckpointName(entries[i].name);
+    if (!name) return;
+    const std::string path = JoinPath(run, entries[i].name);
+    const bool is_known = std::ranges::count(std::ranges::equal_range(earlier.finished, name->step,
+                                                                      {}, &Checkpoint::step),
+                                             path, &Checkpoint::path) > 0;
+    if (!is_known && name->bare && !(entries[i].is_folder && FindWeights(files, path))) return;
+    looks[i] = {path, name->step,
+                is_known ? absl::OkStatus() : CheckFinished(files, path, entries[i], *name),
+                name->temporary};
+  };
+  ParallelFor(entries.size(), look, files.UsefulReaders(run));
+  RETURN_IF_ERROR(files.outage());
   RunCheckpoints found;
-  for (const FileInfo& entry : entries) {
-    const std::optional<CheckpointName> name = ParseCheckpointName(entry.name);
-    if (!name) continue;
-    const std::string path = JoinPath(run, entry.name);
-    if (name->bare && !(entry.is_folder && FindWeights(files, path))) continue;
-    if (absl::Status why = CheckFinished(files, path, entry, *name); why.ok()) {
-      found.finished.push_back({path, name->step});
-    } else {
-      found.passed_over.push_back({path, name->step, std::move(why)});
-    }
+  for (const std::optional<UnfinishedCheckpoint>& one : looks) {
+    if (!one) continue;
+    one->why.ok() ? found.finished.push_back({one->path, one->step})
+                  : found.passed_over.push_back(*one);
   }
   std::ranges::stable_sort(found.finished, {}, &Checkpoint::step);
   std::ranges::stable_sort(found.passed_over, {}, &UnfinishedCheckpoint::step);
@@ -121,9 +132,9 @@ std::optional<int64_t> StoredStep(const TensorStore& store) {
   return static_cast<int64_t>(step);
 }
 
-bool RunHasEnded(FileSystem& files, std::string_view run) {
+bool RunHasEnded(FileSystem& files, std::string_view run, const RunCheckpoints& earlier) {
   if (files.IsFile(JoinPath(run, "training_job_end.ts"))) return true;
-  const absl::StatusOr<RunCheckpoints> found = ListCheckpoints(files, run);
+  const absl::StatusOr<RunCheckpoints> found = ListCheckpoints(files, run, earlier);
   if (!found.ok()) return false;
   int64_t newest_step = found->passed_over.empty() ? 0 : found->passed_over.back().step;
   if (found->finished.empty()) return TrainerStateIsFinal(files, run, newest_step);

@@ -21,6 +21,7 @@ struct UnfinishedCheckpoint {
   std::string path;
   int64_t step = 0;
   absl::Status why;  // Starts with the path of what is missing or cut.
+  bool has_temporary_name = false;
 };
 
 struct RunCheckpoints {
@@ -31,7 +32,10 @@ struct RunCheckpoints {
 // The children of `run` named checkpoint-N (transformers, PEFT), checkpoint_N (T5X, Orbax) or, for
 // Orbax, just N. A checkpoint-N is finished once its config and weight files are whole; the others
 // once they have their final name and their commit marks. Finding none is no error.
-absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run);
+//
+// Those that were finished in `earlier`, a former answer, are not looked into again.
+absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run,
+                                               const RunCheckpoints& earlier = {});
 
 // Whether `path` is a file, or a folder that directly holds weights. A run's folder can be both a
 // checkpoint and a run, since transformers saves the final model there.
@@ -45,6 +49,6 @@ std::optional<int64_t> StoredStep(const TensorStore& store);
 
 // Whether the run shows that no checkpoint will follow: by a trainer_state.json at its last step,
 // by T5X's TRAIN_STEPS, or by smdebug's end marker. Ask before listing, so as to miss nothing.
-bool RunHasEnded(FileSystem& files, std::string_view run);
+bool RunHasEnded(FileSystem& files, std::string_view run, const RunCheckpoints& earlier = {});
 
 }  // namespace trainyard

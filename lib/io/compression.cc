@@ -1,6 +1,7 @@
 #include "lib/io/compression.h"
 
 #include <libdeflate.h>
+#include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -10,7 +11,7 @@ namespace trainyard {
 namespace {
 
 std::string_view CodecName(Codec codec) {
-  constexpr std::string_view kNames[] = {"deflate", "zlib", "gzip", "zstd"};
+  constexpr std::string_view kNames[] = {"deflate", "zlib", "gzip", "zstd", "snappy"};
   return kNames[static_cast<int>(codec)];
 }
 
@@ -114,6 +115,10 @@ class ZstdStream : public UnpackingStream {
 };
 
 bool UnpackBlock(Codec codec, std::string_view packed, std::span<char> out) {
+  if (size_t size = out.size(); codec == Codec::kSnappy) {
+    return snappy_uncompress(packed.data(), packed.size(), out.data(), &size) == SNAPPY_OK &&
+           size == out.size();
+  }
   if (codec == Codec::kZstd) {
     thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
                                                                                   ZSTD_freeDCtx);

@@ -13,6 +13,7 @@ enum class Codec {
   kZlib,     // As in HDF5.
   kGzip,
   kZstd,
+  kSnappy,  // Only as a block.
 };
 
 // Unpacks one whole block whose unpacked size is known: it must fill `out` exactly.

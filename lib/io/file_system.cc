@@ -42,8 +42,9 @@ absl::StatusOr<std::string> File::ReadRange(uint64_t offset, uint64_t size) cons
   return bytes;
 }
 
-absl::StatusOr<std::vector<FileInfo>> FileSystem::List(std::string_view folder) {
-  ASSIGN_OR_RETURN(std::vector<FileInfo> entries, ListUnsorted(folder));
+absl::StatusOr<std::vector<FileInfo>> FileSystem::List(std::string_view folder,
+                                                       std::string_view after) {
+  ASSIGN_OR_RETURN(std::vector<FileInfo> entries, ListUnsorted(folder, after));
   std::ranges::sort(entries, {}, &FileInfo::name);
   return entries;
 }

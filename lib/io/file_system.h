@@ -54,7 +54,8 @@ class FileSystem {
   virtual ~FileSystem() = default;
 
   // The direct children of a folder, sorted by name. NotFound if there is no such folder.
-  absl::StatusOr<std::vector<FileInfo>> List(std::string_view folder);
+  // Where a listing is dear, names that sort before `after` may be left out.
+  absl::StatusOr<std::vector<FileInfo>> List(std::string_view folder, std::string_view after = "");
 
   virtual absl::StatusOr<FileInfo> Stat(std::string_view path) = 0;
   virtual absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) = 0;
@@ -74,11 +75,18 @@ class FileSystem {
   // A whole file's bytes, or an error if it is over `limit_bytes`.
   absl::StatusOr<std::string> ReadFile(std::string_view path, size_t limit_bytes);
 
-  bool IsFile(std::string_view path);
-  bool IsFolder(std::string_view path);
+  virtual bool IsFile(std::string_view path);
+  virtual bool IsFolder(std::string_view path);
+
+  // How many threads are worth having, whatever the processors, to read many files there.
+  virtual int UsefulReaders(std::string_view) { return 1; }
+
+  // Not OK once a store has stopped answering. A "no" from IsFile may then have been wrong.
+  virtual absl::Status outage() { return absl::OkStatus(); }
 
  private:
-  virtual absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) = 0;
+  virtual absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder,
+                                                             std::string_view after) = 0;
 };
 
 // An open file from `offset` on, front to back.

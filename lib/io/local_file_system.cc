@@ -30,6 +30,7 @@ FileInfo ToFileInfo(std::string_view name, const struct stat& status) {
 }
 
 absl::StatusOr<Descriptor> OpenForReading(std::string_view path, int flags, struct stat& status) {
+  if (IsUrl(path)) return UnsupportedError(path, ": this command reads only local files");
   Descriptor descriptor(open(std::string(path).c_str(), O_RDONLY | O_CLOEXEC | flags));
   if (!descriptor.is_open() || fstat(descriptor.number(), &status) != 0) {
     return ErrnoError(path, errno);
@@ -93,6 +94,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> LocalFileSystem::OpenStream(std::str
 }
 
 absl::Status LocalFileSystem::PutAtomic(std::string_view path, std::string_view bytes) {
+  if (IsUrl(path)) return UnsupportedError(path, ": this command writes only local files");
   const std::string name(path);
   RETURN_IF_ERROR(MakeFolders(DirName(path)));
   ASSIGN_OR_RETURN(const std::unique_ptr<StagedFile> file, StagedFile::Create(name));
@@ -116,7 +118,8 @@ std::string LocalFileSystem::Canonical(std::string_view path) {
   return realpath(name.c_str(), resolved) != nullptr ? resolved : name;
 }
 
-absl::StatusOr<std::vector<FileInfo>> LocalFileSystem::ListUnsorted(std::string_view folder) {
+absl::StatusOr<std::vector<FileInfo>> LocalFileSystem::ListUnsorted(std::string_view folder,
+                                                                    std::string_view) {
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(std::string(folder).c_str()), closedir);
   if (listing == nullptr) return ErrnoError(folder, errno);
   std::vector<FileInfo> entries;

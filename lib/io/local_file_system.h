@@ -17,7 +17,8 @@ class LocalFileSystem : public FileSystem {
   std::string Canonical(std::string_view path) override;
 
  private:
-  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) override;
+  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder,
+                                                     std::string_view) override;
 };
 
 }  // namespace trainyard

@@ -14,8 +14,14 @@ std::string_view WithoutFinalSlashes(std::string_view path) {
 
 }  // namespace
 
+bool IsUrl(std::string_view path) {
+  const size_t end = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+");
+  return end != 0 && end != std::string_view::npos && path.substr(end).starts_with("://");
+}
+
 std::string JoinPath(std::string_view folder, std::string_view name) {
-  if (folder.empty() || folder == "." || name.starts_with('/')) return std::string(name);
+  if (folder.empty() || folder == "." || name.starts_with('/') || IsUrl(name))
+    return std::string(name);
   return Cat(folder, folder.ends_with('/') ? "" : "/", name);
 }
 
@@ -39,11 +45,13 @@ std::string_view DirName(std::string_view path) {
   path = WithoutFinalSlashes(path);
   const size_t slash = path.rfind('/');
   if (slash == std::string_view::npos) return ".";
+  if (IsUrl(path) && slash == path.find("://") + 2) return path;  // A bucket is its own parent.
   return WithoutFinalSlashes(path.substr(0, slash + 1));
 }
 
 bool StaysInside(std::string_view name) {
-  if (name.empty() || name.starts_with('/') || name.find('\0') != std::string_view::npos) {
+  if (name.empty() || name.starts_with('/') || IsUrl(name) ||
+      name.find('\0') != std::string_view::npos) {
     return false;
   }
   const std::vector<std::string_view> parts = Split(name, '/');

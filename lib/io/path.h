@@ -7,7 +7,11 @@
 
 namespace trainyard {
 
-// `name` below `folder`. An absolute `name`, or an empty `folder`, gives `name` itself.
+// Whether it starts with a scheme, as s3://bucket/key does.
+bool IsUrl(std::string_view path);
+
+// `name` below `folder`. A `name` that is absolute or a URL, or an empty `folder`, gives `name`
+// itself.
 std::string JoinPath(std::string_view folder, std::string_view name);
 
 std::string_view BaseName(std::string_view path);   // "a/b.c/" gives "b.c".

@@ -55,14 +55,13 @@ void DropStaleResults(Job& job, Warnings& warnings) {
   }
 }
 
-absl::Status CheckVolumes(Job& job, Warnings& warnings) {
-  Json* cluster = job.record.Find("cluster");
-  Json* volumes = cluster == nullptr ? nullptr : cluster->Find("volumes");
-  if (volumes == nullptr) return absl::OkStatus();
+absl::Status CheckEntries(Job& job, std::string_view section, std::string_view key,
+                          FieldTable fields, Warnings& warnings) {
+  if (job[section][key].is_null()) return absl::OkStatus();
   int index = 0;
-  for (Json& volume : volumes->mutable_items()) {
-    const std::string prefix = Cat("cluster.volumes.", index++);
-    RETURN_IF_ERROR(CheckFields(VolumeFields(), {job.file, prefix}, volume, warnings));
+  for (Json& entry : job.record.Slot(section).Slot(key).mutable_items()) {
+    const std::string prefix = Cat(section, ".", key, ".", index++);
+    RETURN_IF_ERROR(CheckFields(fields, {job.file, prefix}, entry, warnings));
   }
   return absl::OkStatus();
 }
@@ -145,7 +144,8 @@ absl::Status CheckJobFields(Job& job, Warnings& warnings) {
     }
   }
   WarnOfMisplacedKeys(job, warnings);
-  return CheckVolumes(job, warnings);
+  RETURN_IF_ERROR(CheckEntries(job, "data", "datasets", DataSetFields(), warnings));
+  return CheckEntries(job, "cluster", "volumes", VolumeFields(), warnings);
 }
 
 absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warnings) {
@@ -154,6 +154,18 @@ absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warn
   DropStaleResults(job, warnings);
   SetHeader(job.record, default_name);
   return absl::OkStatus();
+}
+
+Json::Array DataSetsOf(const Job& job) {
+  const Json& data = job["data"];
+  Json::Array data_sets = data["path"].is_string() ? Json::Array(1) : data["datasets"].items();
+  for (Json& data_set : data_sets) {
+    for (const Field& field : DataSetFields()) {
+      if (data_set[field.name].is_null() && !data[field.name].is_null())
+        data_set.Set(field.name, data[field.name]);
+    }
+  }
+  return data_sets;
 }
 
 void AttachResult(Job& job, std::string_view key, Json result) {

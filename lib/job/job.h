@@ -34,6 +34,7 @@ struct Section {
 std::span<const Section> SettingSections();
 FieldTable TopLevelFields();
 FieldTable VolumeFields();
+FieldTable DataSetFields();
 
 // Checks each setting by itself, as is right for a partial job.
 absl::Status CheckJobFields(Job& job, Warnings& warnings);
@@ -44,6 +45,10 @@ absl::Status CompleteJob(Job& job, std::string_view default_name, Warnings& warn
 
 // Sets `key` ("estimate" or "bench") to `result`, with the hash of the settings that it rests on.
 void AttachResult(Job& job, std::string_view key, Json result);
+
+// The training data of a complete job, each with the keys of DataSetFields: data.path, or else
+// those of data.datasets. What one leaves open comes from the `data` section.
+Json::Array DataSetsOf(const Job& job);
 
 // A setting of a complete job, or `fallback` if it is absent.
 inline bool BoolOr(const Json& value, bool fallback) {

@@ -1,6 +1,7 @@
 // The field table of each section of the job record.
 
 #include "lib/job/job.h"
+#include "lib/text/conversation.h"
 
 namespace trainyard {
 namespace {
@@ -21,7 +22,8 @@ constexpr Field kTopLevel[] = {
     {"estimate", kObject}, {"bench", kObject},
 };
 
-constexpr Field kModel[] = {{"path", kText}, {"config", kObject}, {"tokenizer", kText}};
+constexpr Field kModel[] = {
+    {"path", kText}, {"config", kObject}, {"tokenizer", kText}, {"chat_template", kText}};
 
 constexpr Field kTrain[] = {
     OneOf("technique", "full lora qlora"),
@@ -74,8 +76,27 @@ constexpr Field kTrain[] = {
 };
 
 constexpr Field kData[] = {
-    {"path", kText},     {"template", kText}, Bounded("tokens", kInt, 1, 1e18),
-    {"contract", kText}, {"loaders", kList},  {"estimator", kObject},
+    {"path", kText},
+    {"template", kText},
+    Bounded("tokens", kInt, 1, 1e18),
+    {"contract", kText},
+    {"loaders", kList},
+    {"estimator", kObject},
+    OneOf("format", kRowFormats),
+    {"fields", kTextMap},
+    {"train_on_inputs", kBool},
+    {"datasets", kList},
+    Bounded("max_samples", kInt, 1, 1e15),
+    {"note", kText},
+};
+
+constexpr Field kDataSet[] = {
+    {.name = "path", .type = kText, .required = true},
+    {"template", kText},
+    OneOf("format", kRowFormats),
+    {"fields", kTextMap},
+    Bounded("max_samples", kInt, 1, 1e15),
+    {"note", kText},
 };
 
 constexpr Field kCluster[] = {
@@ -143,5 +164,6 @@ constexpr Section kSections[] = {{"model", kModel},     {"train", kTrain}, {"dat
 std::span<const Section> SettingSections() { return kSections; }
 FieldTable TopLevelFields() { return kTopLevel; }
 FieldTable VolumeFields() { return kVolume; }
+FieldTable DataSetFields() { return kDataSet; }
 
 }  // namespace trainyard

@@ -13,18 +13,21 @@ void SetThreadCount(int threads);
 int AvailableThreads();
 
 namespace internal {
-void RunParallel(size_t count, void (*call)(const void*, size_t, int), const void* body);
+void RunParallel(size_t count, int least_threads, void (*call)(const void*, size_t, int),
+                 const void* body);
 }
 
 // Calls body(index, thread) for each index below `count`. Indices are handed out in rising order
 // to whichever thread is free; `thread` is below AvailableThreads(), for per-thread scratch space.
 // A single index, or a loop inside another, runs on the calling thread.
+//
+// A body that mostly waits may ask for `least_threads`, and `thread` may then be as high as that.
 template <typename Body>
-void ParallelFor(size_t count, const Body& body) {
+void ParallelFor(size_t count, const Body& body, int least_threads = 1) {
   const auto call = [](const void* erased, size_t index, int thread) {
     (*static_cast<const Body*>(erased))(index, thread);
   };
-  internal::RunParallel(count, call, &body);
+  internal::RunParallel(count, least_threads, call, &body);
 }
 
 // Calls body(first, size) for consecutive ranges of `count` items, each of at most `grain`.

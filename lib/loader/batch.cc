@@ -2,7 +2,20 @@
 
 #include <algorithm>
 
+#include "lib/base/numbers.h"
+
 namespace trainyard {
+namespace {
+
+bool AllFitInt32(const char* bytes, size_t count) {
+  uint64_t excess = 0;
+#pragma omp simd reduction(| : excess)
+  for (size_t i = 0; i < count; ++i)
+    excess |= LoadLittleEndian<uint64_t>(bytes + 8 * i) + 0x80000000;
+  return excess >> 32 == 0;
+}
+
+}  // namespace
 
 std::span<int32_t> Batch::Allocate(size_t size) {
   constexpr size_t kFirstBlockValues = 1 << 12, kMaxDoublings = 6;
@@ -23,7 +36,7 @@ void Batch::Attach(std::string_view key, std::span<const int32_t> row) {
       .rows.push_back(row);
 }
 
-void Batch::AttachWindow(std::span<const int32_t> window) {
+void Batch::AttachWindow(std::span<const int32_t> window, std::span<const int32_t> labels) {
   if (ones_.size() != window.size() - 1) {
     const std::span<int32_t> ones = Allocate(window.size() - 1);
     std::ranges::fill(ones, 1);
@@ -31,7 +44,7 @@ void Batch::AttachWindow(std::span<const int32_t> window) {
   }
   Attach("input_ids", window.first(ones_.size()));
   Attach("attention_mask", ones_);
-  Attach("labels", window.subspan(1));
+  Attach("labels", labels.empty() ? window.subspan(1) : labels);
 }
 
 std::span<int32_t> Batch::AddRow(std::string_view key, size_t size) {
@@ -58,9 +71,14 @@ int64_t Batch::tokens() const {
   return count;
 }
 
+void Batch::DropSamplesFrom(size_t index) {
+  for (Column& column : columns) column.rows.resize(std::min(column.rows.size(), index));
+}
+
 void Batch::Clear() {
   for (Column& column : columns) column.rows.clear();
   texts.clear();
+  faults.clear();
   seconds_by_shard.clear();
   samples = 0;
   read_bytes = 0;
@@ -69,7 +87,8 @@ void Batch::Clear() {
 }
 
 void ToIds(Dtype dtype, const char* bytes, std::span<int32_t> out) {
-  if (!IsFloat(dtype) && DtypeBytes(dtype) < 4) {
+  if (dtype == Dtype::kInt32 || (!IsFloat(dtype) && DtypeBytes(dtype) < 4) ||
+      (dtype == Dtype::kInt64 && AllFitInt32(bytes, out.size()))) {
     ToIntegers(dtype, bytes, out);
   } else {
     thread_local std::vector<double> wide;

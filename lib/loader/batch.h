@@ -18,12 +18,19 @@ struct Column {
   bool holds_tokens() const { return key.ends_with("input_ids"); }
 };
 
+// What would spoil training on a sample that loads.
+struct SampleFault {
+  std::string_view rule;
+  std::string problem;
+};
+
 // Clearing a batch keeps its memory for the next.
 class Batch {
  public:
   std::vector<Column> columns;     // One with no rows is left from an earlier use.
   std::vector<std::string> texts;  // Of text that no tokenizer was given for.
   int64_t samples = 0;
+  std::vector<SampleFault> faults;
 
   uint64_t read_bytes = 0;
   std::vector<std::pair<const std::string*, double>> seconds_by_shard;  // For each sample.
@@ -33,13 +40,15 @@ class Batch {
   // `row` is part of what Allocate gave.
   void Attach(std::string_view key, std::span<const int32_t> row);
   // An allocated window of S + 1 tokens as a GPT sample: inputs, a mask of ones, and labels one
-  // token on. As in llm.c, inputs and labels are two views of the window.
-  void AttachWindow(std::span<const int32_t> window);
+  // token on. As in llm.c, inputs and labels are two views of the window, unless `labels` are
+  // given.
+  void AttachWindow(std::span<const int32_t> window, std::span<const int32_t> labels = {});
 
   std::span<int32_t> AddRow(std::string_view key, size_t size);
   void CopyRow(std::string_view key, std::span<const int32_t> values);
   const Column* Find(std::string_view key) const;  // Null unless it has rows.
   int64_t tokens() const;                          // Padding included.
+  void DropSamplesFrom(size_t index);
   void Clear();
 
  private:

@@ -6,6 +6,7 @@
 
 #include "lib/cli/progress.h"
 #include "lib/io/host_usage.h"
+#include "lib/io/path.h"
 #include "lib/io/signals.h"
 #include "lib/loader/epoch_reader.h"
 
@@ -121,7 +122,7 @@ absl::StatusOr<double> EvictData(const LoaderPlan& plan) {
   double total = 0, stayed = 0;
   for (const DataPart& part : plan.parts) {
     for (const std::string& path : part.dataset->shards()) {
-      if (plan.format == "generated") continue;
+      if (plan.format == "generated" || IsUrl(path)) continue;  // A store's cache is its own.
       ASSIGN_OR_RETURN(const FileInfo info, plan.files->Stat(path));
       ASSIGN_OR_RETURN(const uint64_t resident, EvictFromPageCache(path));
       total += static_cast<double>(info.size_bytes);

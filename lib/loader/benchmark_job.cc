@@ -34,7 +34,13 @@ class JobBenchmark {
     ASSIGN_OR_RETURN(const bool passes, PassesGate());
     if (!passes) return absl::OkStatus();
     Json bench = Json::Object({{"loaders", std::move(results_)}});
-    if (!dataset_tokens_.is_null()) bench.Set("dataset_tokens", dataset_tokens_);
+    int64_t tokens = 0;
+    bool is_whole = !tokens_by_loader_.empty();
+    for (const auto& [name, count] : tokens_by_loader_) {
+      tokens += IntOr(count, 0);
+      is_whole &= count.is_int();
+    }
+    if (is_whole) bench.Set("dataset_tokens", tokens);
     AttachResult(job_, "bench", std::move(bench));
     return context_.out().Write(job_.record);
   }
@@ -117,7 +123,9 @@ class JobBenchmark {
                         HumanSeconds(options_.limits.time_limit_seconds()),
                         ", before the end of the data; --num-epochs 1 reads it all"));
     }
-    if (is_training && dataset_tokens_.is_null()) dataset_tokens_ = result["dataset_tokens"];
+    // A job's data sets add up; of its loaders, the first is the one that it trains on.
+    const bool counts = tokens_by_loader_.empty() || job_["data"]["loaders"].items().empty();
+    if (is_training && counts) tokens_by_loader_[name] = result["dataset_tokens"];
     if (result["utilization"].is_number()) {
       double& best = utilization_[{is_training, name}];
       best = std::max(best, result["utilization"].as_double());
@@ -149,7 +157,7 @@ class JobBenchmark {
   Job& job_;
   JobLoaders loaders_;
   Json::Array results_;
-  Json dataset_tokens_;
+  std::map<std::string, Json> tokens_by_loader_;
   std::map<std::pair<bool, std::string>, double> utilization_;  // By whether it trains, and name.
   bool timed_any_ = false, failed_any_ = false;
 };

@@ -21,6 +21,7 @@ struct Inspection {
   int64_t tokens = 0, pad_tokens = 0, loss_tokens = 0;
   bool is_text = false, is_blank_text = false;
   std::string bad_id;  // What is wrong with the first that is out of range.
+  std::vector<SampleFault> faults;
 };
 
 std::span<const int32_t> RowOf(const Batch& sample, std::string_view key) {
@@ -50,10 +51,10 @@ int64_t CountLossTokens(const LoaderPlan& plan, const Batch& sample, int64_t unp
   }
   std::optional<int64_t> count;
   for (const Column& column : sample.columns) {
-    const std::span<const int32_t> row = column.rows[0];
     if (column.rows.empty() ||
         !column.key.ends_with(plan.mask_marks_loss ? "attention_mask" : "labels"))
       continue;
+    const std::span<const int32_t> row = column.rows[0];
     count = count.value_or(0) +
             (!plan.mask_marks_loss
                  ? std::ranges::count_if(row, [](int32_t label) { return label >= 0; })
@@ -77,15 +78,16 @@ void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
   sample.Clear();
   if (result.status.ok()) result.status = result.ticket.dataset->Load(result.ticket, sample);
   if (!result.status.ok()) return;
+  result.faults = std::move(sample.faults);
   for (const std::string& text : sample.texts) {
     result.hash = Hash64(text);
     result.is_text = true;
     result.is_blank_text = Trim(text).empty();
   }
   for (const Column& column : sample.columns) {
-    const std::span<const int32_t> row = column.rows[0];
     if (column.rows.empty() || (!column.holds_tokens() && !column.key.ends_with("labels")))
       continue;
+    const std::span<const int32_t> row = column.rows[0];
     if (result.bad_id.empty())
       result.bad_id = FindBadId(column, plan.vocab_size.value_or(INT32_MAX));
     if (!column.holds_tokens()) continue;
@@ -100,6 +102,7 @@ void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
 
 std::string RuleOfError(const absl::Status& status) {
   if (absl::IsNotFound(status)) return "missing_shard";
+  if (absl::IsAborted(status)) return "template_refused";
   if (absl::IsOutOfRange(status)) return "index_mismatch";
   if (StdView(status.message()).find("checksum") != std::string_view::npos) return "bad_checksum";
   return absl::IsDataLoss(status) ? "damaged_shard" : "bad_record";
@@ -138,7 +141,10 @@ struct Tally {
     const std::string& path = one.ticket.path();
     if (!one.bad_id.empty())
       RETURN_IF_ERROR(Report({"token_out_of_range", path, one.bad_id}, one.ticket));
-    if (one.is_text ? one.is_blank_text : one.loss_tokens == 0) {
+    for (const SampleFault& fault : one.faults) {
+      RETURN_IF_ERROR(Report({std::string(fault.rule), path, fault.problem}, one.ticket));
+    }
+    if (one.faults.empty() && (one.is_text ? one.is_blank_text : one.loss_tokens == 0)) {
       return Report({"nothing_to_learn", path, "no token of this sample counts in the loss"},
                     one.ticket);
     }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/base/status.h"
+#include "lib/formats/columns.h"
 #include "lib/json/json.h"
 #include "lib/loader/batch.h"
 
@@ -24,6 +25,8 @@ struct Ticket {
   std::optional<uint64_t> offset;  // In bytes; for a packed file, of the unpacked data.
   int64_t line = 0;                // From 1, in a text file.
   Json content;
+  std::optional<ColumnRow> columns;  // In place of the content, for Parquet and Arrow.
+  absl::Status problem;              // With a row that could not be made out.
 
   const std::string& path() const;
 };

@@ -45,6 +45,7 @@ EpochReader::Slot* EpochReader::Claim() {
   lock.unlock();
 
   slot.batch.Clear();
+  slot.bad_rows.clear();
   slot.batch.read_bytes -= ShardFiles::BytesReadByThisThread();
   slot.status = sampler_.NextBatch(slot.tickets, slot.filler);
   lock.lock();
@@ -52,13 +53,18 @@ EpochReader::Slot* EpochReader::Claim() {
   return &slot;
 }
 
-void EpochReader::Fill(Slot& slot) {
+void EpochReader::Fill(Slot& slot) const {
   Batch& batch = slot.batch;
   const Stopwatch watch;
   double loaded_at = 0;
   for (size_t i = 0; i < slot.tickets.size() && slot.status.ok(); ++i) {
     const Ticket& ticket = slot.tickets[i];
     slot.status = ticket.dataset->Load(ticket, batch);
+    if (plan_.skips_bad_rows &&
+        (absl::IsInvalidArgument(slot.status) || absl::IsAborted(slot.status))) {
+      batch.DropSamplesFrom(i - slot.bad_rows.size());
+      slot.bad_rows.push_back(std::exchange(slot.status, {}));
+    }
     const double before = std::exchange(loaded_at, watch.seconds());
     batch.seconds_by_shard.emplace_back(&ticket.path(), loaded_at - before);
   }
@@ -68,7 +74,7 @@ void EpochReader::Fill(Slot& slot) {
     std::ranges::fill(zeros, 0);
     column.rows.insert(column.rows.end(), slot.filler, zeros);
   }
-  batch.samples = slot.tickets.size() + slot.filler;
+  batch.samples = slot.tickets.size() - slot.bad_rows.size() + slot.filler;
   batch.read_bytes += ShardFiles::BytesReadByThisThread();
 }
 
@@ -88,6 +94,13 @@ void EpochReader::Work() {
 }
 
 absl::StatusOr<const Batch*> EpochReader::NextLoaded() {
+  while (true) {
+    ASSIGN_OR_RETURN(const Batch* batch, NextFilled());
+    if (batch == nullptr || batch->samples > 0) return batch;
+  }
+}
+
+absl::StatusOr<const Batch*> EpochReader::NextFilled() {
   if (std::ssize(workers_) < plan_.workers)
     return LimitError("only ", workers_.size(), " of ", plan_.workers,
                       " worker threads could be started");
@@ -107,6 +120,9 @@ absl::StatusOr<const Batch*> EpochReader::NextLoaded() {
   queue_.pop_front();
   lock.unlock();
   has_room_.notify_one();
+  for (const absl::Status& problem : current_->bad_rows) {
+    if (plan_.report_bad_row) plan_.report_bad_row(problem);
+  }
   RETURN_IF_ERROR(current_->status);
   exhausted_ = current_->tickets.empty();
   return exhausted_ ? nullptr : &current_->batch;
@@ -120,16 +136,25 @@ absl::StatusOr<const Batch*> EpochReader::NextPacked() {
     if (unpacked_.size() - packed_ > length) {
       const std::span<int32_t> window = windows_.Allocate(length + 1);
       std::copy_n(&unpacked_[packed_], window.size(), window.begin());
-      windows_.AttachWindow(window);
+      const std::span<int32_t> labels = windows_.Allocate(unpacked_labels_.empty() ? 0 : length);
+      if (!labels.empty()) std::copy_n(&unpacked_labels_[packed_ + 1], length, labels.begin());
+      windows_.AttachWindow(window, labels);
       packed_ += length;
       ++windows_.samples;
       continue;
     }
     ASSIGN_OR_RETURN(const Batch* documents, NextLoaded());
     if (documents == nullptr) return windows_.samples == 0 || plan_.drop_last ? nullptr : &windows_;
-    unpacked_.erase(unpacked_.begin(), unpacked_.begin() + std::exchange(packed_, 0));
-    if (const Column* ids = documents->Find("input_ids")) {
-      for (const auto row : ids->rows) unpacked_.insert(unpacked_.end(), row.begin(), row.end());
+    for (const auto& [key, kept] :
+         {std::pair("input_ids", &unpacked_), {"labels", &unpacked_labels_}}) {
+      kept->erase(kept->begin(), kept->begin() + std::min(packed_, kept->size()));
+      const Column* column = documents->Find(key);
+      if (column == nullptr) continue;
+      for (const auto row : column->rows) kept->insert(kept->end(), row.begin(), row.end());
+    }
+    packed_ = 0;
+    if (!unpacked_labels_.empty() && unpacked_labels_.size() != unpacked_.size()) {
+      return InvalidError("rows of ids and conversations cannot be packed together");
     }
     windows_.read_bytes += documents->read_bytes;
     windows_.seconds_by_shard.insert(windows_.seconds_by_shard.end(),

@@ -31,14 +31,16 @@ class EpochReader {
     size_t filler = 0;
     Batch batch;
     absl::Status status;
+    std::vector<absl::Status> bad_rows;
     bool ready = false;
   };
 
   // Takes the next batch's tickets; null if there will be no more. May wait for room.
   Slot* Claim();
-  static void Fill(Slot& slot);
+  void Fill(Slot& slot) const;
   void Work();
-  absl::StatusOr<const Batch*> NextLoaded();
+  absl::StatusOr<const Batch*> NextFilled();
+  absl::StatusOr<const Batch*> NextLoaded();  // Passes over one whose rows were all bad.
   absl::StatusOr<const Batch*> NextPacked();
 
   const LoaderPlan& plan_;
@@ -54,7 +56,8 @@ class EpochReader {
   bool closed_ = false;  // Nothing more will join the queue.
 
   std::unique_ptr<Slot> current_;
-  std::vector<int32_t> unpacked_;  // Tokens that wait for a window, from `packed_` on.
+  std::vector<int32_t> unpacked_;         // Tokens that wait for a window, from `packed_` on.
+  std::vector<int32_t> unpacked_labels_;  // Theirs, if the documents have labels.
   size_t packed_ = 0;
   Batch windows_;
   std::vector<std::thread> workers_;

@@ -1,6 +1,7 @@
 #include "lib/loader/job_loaders.h"
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/regex.h"
 #include "lib/base/suggest.h"
@@ -40,7 +41,11 @@ Json JobLoaders::WithJobSettings(Json config) const {
       {"batch_size", &train["per_device_train_batch_size"]},
       {"max_sequence_length", &train["sequence_length"]},
       {"packing", &train["packing"]},
-      {"template", &job_["data"]["template"]}};
+      {"template", &job_["data"]["template"]},
+      {"format", &job_["data"]["format"]},
+      {"fields", &job_["data"]["fields"]},
+      {"train_on_inputs", &job_["data"]["train_on_inputs"]},
+      {"chat_template", &job_["model"]["chat_template"]}};
   for (const auto& [key, value] : inherited) {
     if (processor->is_ours && FindField(processor->fields, key) != nullptr &&
         config[key].is_null() && !value->is_null())
@@ -51,8 +56,14 @@ Json JobLoaders::WithJobSettings(Json config) const {
 
 absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List() const {
   Json::Array configs = job_["data"]["loaders"].items();
-  if (const Json& path = job_["data"]["path"]; configs.empty() && !path.is_null()) {
-    configs.push_back(Json::Object({{"name", "train"}, {"data_dir", path}}));
+  for (const Json& data_set : configs.empty() ? DataSetsOf(job_) : Json::Array()) {
+    Json config =
+        Json::Object({{"name", configs.empty() ? "train" : Cat("train-", configs.size() + 1)},
+                      {"data_dir", data_set["path"]}});
+    for (const char* key : {"template", "format", "fields"}) {
+      if (!data_set[key].is_null()) config.Set(key, data_set[key]);
+    }
+    configs.push_back(std::move(config));
   }
   std::vector<NamedLoader> loaders;
   std::vector<std::string> names;
@@ -114,6 +125,14 @@ absl::StatusOr<LoaderPlan> JobLoaders::Open(const NamedLoader& loader, std::vect
                            [this](const std::string& message) { Note(message); }, faults};
   absl::StatusOr<LoaderPlan> plan = OpenLoader(*loader.config, opening);
   if (!plan.ok()) return Placed(loader, plan.status());
+  plan->report_bad_row = [this, &loader,
+                          told = std::set<std::string>()](const absl::Status& problem) mutable {
+    constexpr size_t kMostTold = 20;
+    if (told.size() > kMostTold || !told.emplace(problem.message()).second) return;
+    told.size() <= kMostTold
+        ? context_.Report(Placed(loader, problem))
+        : Note(Cat(loader.name, ": more bad rows are not shown; see the verb check"));
+  };
   plan->task = overrides_.task;
   plan->tasks = overrides_.tasks;
   if (overrides_.pad_id) plan->pad_id = overrides_.pad_id;

@@ -36,7 +36,7 @@ class JobLoaders {
   JobLoaders(Context& context, const Job& job, const LoaderOverrides& overrides)
       : context_(context), job_(job), overrides_(overrides) {}
 
-  // Those of data.loaders, or else one for data.path. Empty if the job has no data.
+  // Those of data.loaders, or else one for each data set. Empty if the job has no data.
   absl::StatusOr<std::vector<NamedLoader>> List() const;
 
   // With `faults`, bad shards are added there and left out.

@@ -1,168 +1,99 @@
-// How rows of JSON lines, TFRecord and tables become samples.
+// The processors whose records are rows.
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "lib/base/numbers.h"
 #include "lib/formats/python_literal.h"
+#include "lib/formats/table_folder.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/job/job.h"
 #include "lib/loader/row_dataset.h"
-#include "lib/text/text_template.h"
+#include "lib/loader/row_samples.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int32_t kIgnoredLabel = -100;
-constexpr size_t kMaxRowKeys = 256;
-constexpr std::string_view kIdKeys[] = {"input_ids", "tokens", "token_ids", "ids", "inputs"};
-constexpr std::string_view kTextKeys[] = {"text", "content", "raw_content"};
+constexpr int kRowsLookedAt = 64;
 
-absl::Status ToIdRow(std::string_view key, const Json::Array& numbers, std::span<int32_t> out) {
-  for (size_t i = 0; i < std::min(numbers.size(), out.size()); ++i) {
-    const double number =
-        numbers[i].is_int() ? static_cast<double>(numbers[i].as_int()) : NumberOr(numbers[i], NAN);
-    if (number != std::trunc(number))
-      return InvalidError(key, "[", i, "] is ", Describe(numbers[i]), ", not a whole number");
-    out[i] = static_cast<int32_t>(std::clamp<double>(number, INT32_MIN, INT32_MAX));
+enum class RowKind { kIds, kText, kChat };
+
+// By the first good row; but text is taken for chat data if a conversation soon follows.
+RowKind KindOfRows(FileSystem& files, const RowShard& shard, const RowSamples& samples) {
+  std::optional<RowKind> kind;
+  const auto look = [&](const Json& row, Batch&) {
+    if (samples.HoldsIds(row)) {
+      kind = kind.value_or(RowKind::kIds);
+    } else if (row.is_object()) {
+      kind = samples.reader.IsConversation(row) ? RowKind::kChat : RowKind::kText;
+    }
+    return absl::OkStatus();
+  };
+  const ColumnFilter wanted = [&](std::string_view name, bool is_list_of_integers) {
+    return is_list_of_integers || samples.reader.Uses(name);
+  };
+  const auto dataset = NewRowDataset(files, {shard}, {look, nullptr, wanted});
+  TicketStream stream = dataset->Stream(0);
+  Ticket ticket;
+  Batch unused;
+  for (int i = 0; i < kRowsLookedAt && kind.value_or(RowKind::kText) == RowKind::kText; ++i) {
+    if (!stream(ticket).value_or(false)) break;
+    dataset->Load(ticket, unused).IgnoreError();
+  }
+  return kind.value_or(RowKind::kText);
+}
+
+absl::Status AddRowShards(const std::string& given, std::string_view split, const Opening& opening,
+                          std::vector<RowShard>& shards) {
+  ASSIGN_OR_RETURN(const std::string path, FolderOfSplit(opening.store, given, split));
+  ASSIGN_OR_RETURN(const DataFormat kind, RecogniseData(opening.store, path));
+  if (kind != DataFormat::kJsonLines && kind != DataFormat::kTfRecord &&
+      kind != DataFormat::kTable) {
+    return InvalidError(path, ": holds no JSON lines, TFRecord or table; try --data");
+  }
+  std::set<std::string, std::less<>> unseen;
+  if (opening.store.IsFolder(path)) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                     NamesOfSplit(opening.store, path, split));
+    unseen.insert(names.begin(), names.end());
+  }
+  const auto wanted = [&](std::string_view name) {
+    return unseen.erase(std::string(name)) > 0 && FormatOfName(name) == kind;
+  };
+  ASSIGN_OR_RETURN(const std::vector<std::string> found,
+                   ListShards(Json::List({path}), opening, "such data", wanted));
+  for (const std::string& name : unseen) {
+    const std::string lost = JoinPath(path, name);
+    const auto is_known = [&](const Fault& fault) { return fault.path == lost; };
+    if (opening.faults != nullptr && std::ranges::any_of(*opening.faults, is_known)) continue;
+    RETURN_IF_ERROR(opening.Tolerate("missing_shard", lost, opening.store.Stat(lost).status()));
+  }
+  for (const std::string& file : found) {
+    // Only a file named .json may be either lines or one value.
+    const bool unsure =
+        file.find(".json") != std::string::npos && file.find(".jsonl") == std::string::npos;
+    const DataFormat own = unsure ? RecogniseData(opening.store, file).value_or(kind) : kind;
+    shards.push_back(
+        {file, own == DataFormat::kJsonLines || own == DataFormat::kTable ? own : kind});
   }
   return absl::OkStatus();
 }
 
-bool IsIdList(const Json& value) {
-  if (value.items().empty()) return value.is_array();
-  const double first = NumberOr(value.items()[0], NAN);
-  return first == std::trunc(first);
-}
-
-// Under these keys, a list that does not hold ids is an error and not some other field.
-bool MustHoldIds(std::string_view key) {
-  return key.ends_with("input_ids") || key.ends_with("labels") || key.ends_with("_mask");
-}
-
-std::string_view IdKeyOf(const Json& row) {
-  const auto* key =
-      std::ranges::find_if(kIdKeys, [&](std::string_view known) { return IsIdList(row[known]); });
-  if (key != std::end(kIdKeys)) return *key;
-  for (const auto& [name, value] : row.members()) {
-    if (name.ends_with("input_ids") && value.is_array()) return name;
-  }
-  return "";
-}
-
-struct RowSamples {
-  std::shared_ptr<const Tokenizer> tokenizer;
-  std::optional<TextTemplate> text_template;
-  size_t length = 0;  // 0 leaves each row as it is.
-  bool packs = false;
-  int32_t pad_id = 0;
-
-  absl::Status operator()(const Json& row, Batch& batch) const {
-    if (!row.is_object()) return InvalidError("the row is ", Describe(row), ", not an object");
-    const std::string_view id_key = text_template ? "" : IdKeyOf(row);
-    if (!id_key.empty()) return AddStoredIds(row, id_key, batch);
-    std::string storage;
-    ASSIGN_OR_RETURN(const std::string_view text, TextOfRow(row, storage));
-    if (tokenizer == nullptr) {
-      batch.texts.emplace_back(text);
-      return absl::OkStatus();
-    }
-    thread_local std::vector<Token> ids;
-    ids.clear();
-    tokenizer->Encode(text, ids);
-    if (const std::optional<Token> eos = tokenizer->specials().eos; eos && length > 0)
-      ids.push_back(*eos);
-    const size_t real = ids.size();
-    if (pads()) ids.resize(length, pad_id);
-    batch.CopyRow("input_ids", ids);
-    if (pads()) AddMask(real, batch);
+absl::Status PrepareForText(const Json& config, RowKind kind, const std::string& path,
+                            const Opening& opening, RowSamples& samples) {
+  ASSIGN_OR_RETURN(samples.tokenizer, opening.tokenizer(std::string(TextOr(config["tokenizer"]))));
+  if (samples.tokenizer == nullptr) {
+    opening.note(Cat(path, ": text is read but not tokenised; see --tokenizer"));
     return absl::OkStatus();
   }
-
-  bool pads() const { return length > 0 && !packs; }
-
-  void AddMask(size_t real, Batch& batch) const {
-    const std::span<int32_t> mask = batch.AddRow("attention_mask", length);
-    for (size_t i = 0; i < length; ++i) mask[i] = i < real ? 1 : 0;
-  }
-
-  absl::Status AddStoredIds(const Json& row, std::string_view id_key, Batch& batch) const {
-    if (row.members().size() > kMaxRowKeys)
-      return LimitError("the row has over ", kMaxRowKeys, " fields");
-    for (const auto& [name, value] : row.members()) {
-      const bool is_row = !value.items().empty() && (MustHoldIds(name) || IsIdList(value));
-      if (name != id_key && (packs || !is_row)) continue;
-      const bool is_ids = name == id_key || name.ends_with("input_ids");
-      const bool padded = pads() && (is_ids || value.items().size() == row[id_key].items().size());
-      const std::span<int32_t> out =
-          batch.AddRow(is_ids && !name.ends_with("input_ids") ? "input_ids" : name,
-                       padded ? length : value.items().size());
-      if (padded)
-        std::ranges::fill(out, is_ids ? pad_id : name.ends_with("labels") ? kIgnoredLabel : 0);
-      RETURN_IF_ERROR(ToIdRow(name, value.items(), out));
-    }
-    if (pads() && row.Find("attention_mask") == nullptr) AddMask(row[id_key].items().size(), batch);
-    return absl::OkStatus();
-  }
-
-  // A view of the row or of `storage`.
-  absl::StatusOr<std::string_view> TextOfRow(const Json& row, std::string& storage) const {
-    if (text_template) {
-      ASSIGN_OR_RETURN(storage, text_template->Render(row));
-      return storage;
-    }
-    for (const std::string_view key : kTextKeys) {
-      if (row[key].is_string()) return row[key].as_string();
-    }
-    if (row["prompt"].is_string() && row["completion"].is_string())
-      return storage = row["prompt"].as_string() + row["completion"].as_string();
-    for (const Json& message : row["messages"].items())
-      storage.append(TextOr(message["content"])) += '\n';
-    if (row["messages"].is_array()) return storage;
-    return InvalidError(
-        "the row has no input_ids, text or messages; name its text with --template '{field}'");
-  }
-};
-
-// Whether the first row holds ids, and not text.
-bool StartsWithIds(FileSystem& files, const RowShard& shard) {
-  bool has_ids = false;
-  const auto dataset = NewRowDataset(files, {shard}, [&](const Json& row, Batch&) {
-    has_ids = !IdKeyOf(row).empty();
-    return absl::OkStatus();
-  });
-  Ticket ticket;
-  Batch unused;
-  if (dataset->Stream(0)(ticket).value_or(false)) dataset->Load(ticket, unused).IgnoreError();
-  return has_ids;
-}
-
-absl::StatusOr<std::vector<RowShard>> ListRowShards(const Json& config, const Opening& opening) {
-  const Json& paths = config["data_dir"];
-  if (paths.items().empty()) return InvalidError("data_dir names no path");
-  ASSIGN_OR_RETURN(const DataFormat kind,
-                   RecogniseData(opening.store, paths.items()[0].as_string()));
-  const bool by_name =
-      kind == DataFormat::kJsonLines || kind == DataFormat::kTfRecord || kind == DataFormat::kTable;
-  if (!by_name)
-    return InvalidError(paths.items()[0].as_string(),
-                        ": holds no JSON lines, TFRecord or table; try --data");
-  ASSIGN_OR_RETURN(const std::vector<std::string> found,
-                   ListShards(paths, opening, "such data",
-                              [&](std::string_view name) { return FormatOfName(name) == kind; }));
-  std::vector<RowShard> shards;
-  for (const std::string& path : found) {
-    // Only a file named .json may be either lines or one value.
-    const bool unsure = kind != DataFormat::kTfRecord && path.find(".jsonl") == std::string::npos &&
-                        found.size() > 1;
-    const DataFormat own = unsure || path.ends_with(".json")
-                               ? RecogniseData(opening.store, path).value_or(kind)
-                               : kind;
-    shards.push_back(
-        {path, own == DataFormat::kJsonLines || own == DataFormat::kTable ? own : kind});
-  }
-  return shards;
+  const Tokenizer::Specials& specials = samples.tokenizer->specials();
+  samples.pad_id = specials.pad.value_or(specials.eos.value_or(0));
+  if (kind != RowKind::kChat) return absl::OkStatus();
+  ASSIGN_OR_RETURN(samples.chat, ChatEncoder::Load(opening.store, *samples.tokenizer,
+                                                   std::string(TextOr(config["chat_template"]))));
+  if (!samples.chat->note().empty()) opening.note(Cat(path, ": ", samples.chat->note()));
+  return absl::OkStatus();
 }
 
 absl::Status AddBertRow(const Json& row, bool with_next_sentence, Batch& batch) {
@@ -206,31 +137,35 @@ absl::Status AddListedShards(const std::string& folder, const Opening& opening,
 }  // namespace
 
 absl::Status OpenRows(const Json& config, const Opening& opening, LoaderPlan& plan) {
-  ASSIGN_OR_RETURN(std::vector<RowShard> shards, ListRowShards(config, opening));
-  RowSamples samples = {.length = static_cast<size_t>(IntOr(config["max_sequence_length"], 0))};
-  if (config["template"].is_string()) {
-    ASSIGN_OR_RETURN(samples.text_template,
-                     At("template", TextTemplate::Parse(config["template"].as_string())));
+  std::vector<RowShard> shards;
+  for (const Json& path : config["data_dir"].items()) {
+    RETURN_IF_ERROR(AddRowShards(path.as_string(), TextOr(config["split"]), opening, shards));
   }
-  const bool is_text = samples.text_template || !StartsWithIds(opening.store, shards[0]);
-  if (is_text) {
-    ASSIGN_OR_RETURN(samples.tokenizer,
-                     opening.tokenizer(std::string(TextOr(config["tokenizer"]))));
-    if (samples.tokenizer == nullptr)
-      opening.note(Cat(shards[0].path, ": text is read but not tokenised; see --tokenizer"));
+  if (shards.empty()) return InvalidError("data_dir names no path");
+  const auto samples = std::make_shared<RowSamples>();
+  ASSIGN_OR_RETURN(samples->reader, RowReader::Create(config));
+  samples->length = IntOr(config["max_sequence_length"], 0);
+  samples->trains_on_inputs = BoolOr(config["train_on_inputs"], false);
+  samples->finds_faults = opening.faults != nullptr;
+  const RowKind kind = KindOfRows(opening.store, shards[0], *samples);
+  if (kind != RowKind::kIds) {
+    RETURN_IF_ERROR(PrepareForText(config, kind, shards[0].path, opening, *samples));
   }
-  if (samples.tokenizer != nullptr)
-    samples.pad_id =
-        samples.tokenizer->specials().pad.value_or(samples.tokenizer->specials().eos.value_or(0));
-  samples.packs = samples.length > 0 && BoolOr(config["packing"], is_text) &&
-                  (!is_text || samples.tokenizer != nullptr);
-  plan.tokenizer = samples.tokenizer;
-  plan.packed_length = samples.packs ? samples.length : 0;
-  plan.is_iterable = true;
+  samples->packs = samples->length > 0 && BoolOr(config["packing"], kind == RowKind::kText) &&
+                   (kind == RowKind::kIds || samples->tokenizer != nullptr);
+  plan.tokenizer = samples->tokenizer;
+  plan.packed_length = samples->packs ? samples->length : 0;
+  plan.is_iterable = plan.skips_bad_rows = true;
   plan.format = shards[0].format == DataFormat::kJsonLines  ? "json_lines"
                 : shards[0].format == DataFormat::kTfRecord ? "tfrecord"
                                                             : "table";
-  plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), std::move(samples))});
+  RowDecoder decoder = {
+      [samples](const Json& row, Batch& batch) { return samples->Add(row, batch); },
+      [samples](const ColumnRow& row, Batch& batch) { return samples->AddInPlace(row, batch); },
+      [samples, kind](std::string_view name, bool is_list_of_integers) {
+        return kind == RowKind::kIds ? is_list_of_integers : samples->reader.Uses(name);
+      }};
+  plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), std::move(decoder))});
   return absl::OkStatus();
 }
 
@@ -246,7 +181,7 @@ absl::Status OpenBertCsv(const Json& config, const Opening& opening, LoaderPlan&
                                                                            Batch& batch) {
     return AddBertRow(row, with_next_sentence, batch);
   };
-  plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), decode)});
+  plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), {decode})});
   return absl::OkStatus();
 }
 

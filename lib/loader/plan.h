@@ -49,6 +49,11 @@ struct LoaderPlan {
   uint64_t packed_length = 0;   // If not 0, samples are joined and cut into windows of this length.
   int64_t task = 0, tasks = 1;  // Which share of the data this machine reads.
 
+  // Whether a row that is wrong in itself is left out and told to `report_bad_row`, and is not the
+  // end of the run.
+  bool skips_bad_rows = false;
+  std::function<void(const absl::Status&)> report_bad_row;
+
   // For `check`.
   std::optional<int64_t> pad_id, vocab_size;
   bool mask_marks_loss = false, mask_is_inverted = false;

@@ -7,6 +7,7 @@
 #include "lib/config/yaml.h"
 #include "lib/job/job.h"
 #include "lib/json/write.h"
+#include "lib/text/conversation.h"
 
 namespace trainyard {
 namespace {
@@ -28,7 +29,7 @@ constexpr std::pair<std::string_view, DataOpener*> kOpeners[] = {
 constexpr std::pair<std::string_view, FieldType> kFieldTypes[] = {
     {"bool", FieldType::kBool}, {"int", FieldType::kInt},     {"number", FieldType::kNumber},
     {"text", FieldType::kText}, {"texts", FieldType::kTexts}, {"ints", FieldType::kInts},
-    {"list", FieldType::kList}, {"any", FieldType::kAny}};
+    {"list", FieldType::kList}, {"any", FieldType::kAny},     {"names", FieldType::kTextMap}};
 
 // The table, and the texts that its fields point into.
 struct Registry {
@@ -66,6 +67,7 @@ struct Registry {
     if (spec.size() > 3) field.min = spec[3].as_double();
     if (spec.size() > 4) field.max = spec[4].as_double();
     if (name == "token_dtype") field.choices = "uint8 uint16 uint32 int32 int64";
+    if (name == "format") field.choices = kRowFormats;
     return field;
   }
 

@@ -126,7 +126,12 @@ groups:
   rows:
     tokenizer: [text, 'A tokenizer.json, a SentencePiece model or a folder; by default the job''s']
     template: [text, 'Makes a row''s text from its fields, such as {question} {answer}']
-    packing: [bool, 'Given a length, join rows into windows and do not pad; by default only for text']
+    format: [text, 'text, messages, sharegpt, prompt_completion or alpaca; by default each row''s fields tell']
+    fields: [names, 'Other names for a conversation''s fields, keys and roles']
+    chat_template: [text, A Jinja file; by default the tokenizer's own]
+    train_on_inputs: [bool, Give loss to all of a conversation and not only to its answers]
+    split: [text, Which files to read of a folder that has several splits, train]
+    packing: [bool, 'Given a length, join rows into windows and do not pad; by default only for plain text']
   flat:
     token_dtype: [text, 'Type of the ids in a file with no header: uint8, uint16, uint32, int32 or int64']
 

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "lib/base/regex.h"
+#include "lib/formats/column_records.h"
 #include "lib/formats/hdf5.h"
 #include "lib/formats/npy.h"
+#include "lib/formats/table_folder.h"
 #include "lib/formats/tf_example.h"
 #include "lib/formats/tfrecord.h"
 #include "lib/formats/token_files.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
+#include "lib/job/job.h"
 #include "lib/json/parse.h"
 
 namespace trainyard {
@@ -40,6 +43,7 @@ absl::StatusOr<DataFormat> RecogniseFile(FileSystem& files, const std::string& p
                    file->ReadRange(0, std::min<uint64_t>(64, file->size_bytes())));
   const DataFormat by_name = FormatOfName(BaseName(path));
   if (LooksLikeHdf5(head)) return DataFormat::kHdf5;
+  if (LooksLikeColumns(head) && by_name != DataFormat::kFlatTokens) return DataFormat::kTable;
   if (LooksLikeNpy(head)) return DataFormat::kFlatTokens;
   if (LooksLikeMegatronIndex(head)) return DataFormat::kMegatron;
   if (path.ends_with(".bin") && files.IsFile(path.substr(0, path.size() - 3) + "idx"))
@@ -56,16 +60,15 @@ absl::StatusOr<DataFormat> RecogniseFile(FileSystem& files, const std::string& p
 
 DataFormat FormatOfName(std::string_view name) {
   static const std::pair<DataFormat, Regex> patterns[] = {
-      {DataFormat::kNone,
-       *Regex::Compile(
-           R"((?i)^(readme|license|data_params|dataset_info|dataset_dict|state\.|meta|vocab|merges|tokenizer|config\.))")},
+
       {DataFormat::kHdf5, *Regex::Compile(R"(\.(h5|hdf5)$)")},
       {DataFormat::kMegatron, *Regex::Compile(R"(\.idx$)")},
       {DataFormat::kTfRecord, *Regex::Compile(R"(\.(tfrecords?|tfrec)(?!.*\.index$))")},
       {DataFormat::kJsonLines, *Regex::Compile(R"((?i)\.(jsonl|ndjson|json)(\.gz|\.zstd?)?$)")},
       {DataFormat::kFlatTokens, *Regex::Compile(R"(\.(bin|npy)$)")},
       {DataFormat::kTable,
-       *Regex::Compile(R"((?i)\.(csv|tsv|txt|parquet|arrow)(\.gz|\.zstd?)?$)")}};
+       *Regex::Compile(R"((?i)\.(csv|tsv|txt|parquet|arrow|feather)(\.gz|\.zstd?)?$)")}};
+  if (IsAboutData(name)) return DataFormat::kNone;
   for (const auto& [format, pattern] : patterns) {
     if (pattern.FoundIn(name)) return format;
   }
@@ -100,8 +103,12 @@ std::unique_ptr<Dataset> WindowsOf(std::vector<ArrayShard> shards, const Json& c
 absl::Status OpenRecognised(const Json& config, const Opening& opening, LoaderPlan& plan) {
   if (config["data_dir"].items().empty()) return InvalidError("data_dir names no path");
   const std::string& path = config["data_dir"].items()[0].as_string();
-  ASSIGN_OR_RETURN(const DataFormat format, RecogniseData(opening.store, path));
-  if (format == DataFormat::kNone) {
+  ASSIGN_OR_RETURN(const std::string inner,
+                   FolderOfSplit(opening.store, path, TextOr(config["split"])));
+  ASSIGN_OR_RETURN(const DataFormat format, RecogniseData(opening.store, inner));
+  const bool has_rows = format == DataFormat::kTfRecord || format == DataFormat::kJsonLines ||
+                        format == DataFormat::kTable;
+  if (format == DataFormat::kNone || (inner != path && !has_rows)) {
     return InvalidError(path,
                         ": holds no HDF5, Megatron, token, TFRecord, JSON or table data; time its "
                         "own loader with --exec");

@@ -39,12 +39,20 @@ absl::StatusOr<TicketStream> StreamTfRecords(FileSystem& files, const std::strin
   };
 }
 
-absl::StatusOr<TicketStream> StreamTable(FileSystem& files, const std::string& path) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<RecordSource> rows, OpenRecords(files, path));
+absl::StatusOr<TicketStream> StreamTable(FileSystem& files, const std::string& path,
+                                         const ColumnFilter& wanted) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<RecordSource> rows, OpenRecords(files, path, wanted));
   return [rows](Ticket& ticket) -> absl::StatusOr<bool> {
-    ASSIGN_OR_RETURN(std::optional<Json> row, rows->Next());
-    if (!row) return false;
-    ticket.content = *std::move(row);
+    if (rows->has_columns()) {
+      ASSIGN_OR_RETURN(ticket.columns, rows->NextInPlace());
+      return ticket.columns.has_value();
+    }
+    absl::StatusOr<std::optional<Json>> row = rows->Next();
+    ticket.problem = row.status();
+    if (absl::IsInvalidArgument(row.status())) return true;
+    RETURN_IF_ERROR(row.status());
+    if (!*row) return false;
+    ticket.content = **std::move(row);
     return true;
   };
 }
@@ -58,10 +66,11 @@ class RowDataset : public Dataset {
 
   TicketStream Stream(size_t number) const override {
     const RowShard& shard = rows_[number];
-    const auto open = shard.format == DataFormat::kJsonLines  ? StreamLines
-                      : shard.format == DataFormat::kTfRecord ? StreamTfRecords
-                                                              : StreamTable;
-    return [this, number, &shard, next = open(files_, shard.path), record = uint64_t{0},
+    absl::StatusOr<TicketStream> opened =
+        shard.format == DataFormat::kJsonLines  ? StreamLines(files_, shard.path)
+        : shard.format == DataFormat::kTfRecord ? StreamTfRecords(files_, shard.path)
+                                                : StreamTable(files_, shard.path, decode_.wanted);
+    return [this, number, &shard, next = std::move(opened), record = uint64_t{0},
             ended = false](Ticket& ticket) mutable -> absl::StatusOr<bool> {
       ticket = {this, number, record++};
       if (std::exchange(ended, true)) return false;
@@ -77,7 +86,10 @@ class RowDataset : public Dataset {
 
   absl::Status Load(const Ticket& ticket, Batch& batch) const override {
     const DataFormat format = rows_[ticket.shard].format;
-    absl::StatusOr<Json> row = Json();
+    RETURN_IF_ERROR(ticket.problem);
+    if (ticket.columns && decode_.add_in_place && decode_.add_in_place(*ticket.columns, batch))
+      return absl::OkStatus();
+    absl::StatusOr<Json> row = ticket.columns ? ticket.columns->ToJson() : Json();
     if (format == DataFormat::kJsonLines) {
       row = ParseJson(ticket.content.as_string(), ticket.path(), static_cast<int>(ticket.line));
       RETURN_IF_ERROR(row.status());
@@ -85,7 +97,7 @@ class RowDataset : public Dataset {
     if (format == DataFormat::kTfRecord) row = ParseTfExample(ticket.content.as_string());
     absl::Status status =
         !row.ok() ? row.status()
-                  : decode_(format == DataFormat::kTable ? ticket.content : *row, batch);
+                  : decode_.add(ticket.content.is_object() ? ticket.content : *row, batch);
     if (status.ok()) return status;
     return At(ticket.line > 0 ? Cat(ticket.path(), ":", ticket.line)
                               : Cat(ticket.path(), ": record ", ticket.record),

@@ -19,7 +19,12 @@ struct RowShard {
 };
 
 // Adds a row's sample to a batch. Any thread may call it. Errors name no place.
-using RowDecoder = std::function<absl::Status(const Json& row, Batch& batch)>;
+struct RowDecoder {
+  std::function<absl::Status(const Json& row, Batch& batch)> add;
+  // For Parquet and Arrow, and optional: a quicker way that may decline, and the columns to read.
+  std::function<bool(const ColumnRow& row, Batch& batch)> add_in_place;
+  ColumnFilter wanted;
+};
 
 // Borrows `files`.
 std::unique_ptr<Dataset> NewRowDataset(FileSystem& files, std::vector<RowShard> shards,

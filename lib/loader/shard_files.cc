@@ -1,6 +1,7 @@
 #include "lib/loader/shard_files.h"
 
 #include "lib/base/stopwatch.h"
+#include "lib/io/path.h"
 
 namespace trainyard {
 namespace {
@@ -49,6 +50,7 @@ absl::StatusOr<std::shared_ptr<const File>> ShardFiles::Acquire(const std::share
     const std::lock_guard lock(mutex_);
     file = slot->file;
     if (file != nullptr && slot->checked.seconds() < check_seconds_) return file;
+    if (file != nullptr && IsUrl(slot->path)) return file;  // Each of its fetches is checked.
   }
   const absl::StatusOr<FileInfo> now = store_.Stat(slot->path);
   if (absl::IsNotFound(now.status()))

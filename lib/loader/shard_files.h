@@ -32,7 +32,8 @@ class ShardFiles : public FileSystem {
   class Shard;
   struct Slot;
 
-  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) override {
+  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder,
+                                                     std::string_view) override {
     return store_.List(folder);
   }
   absl::StatusOr<std::shared_ptr<const File>> Acquire(const std::shared_ptr<Slot>& slot);

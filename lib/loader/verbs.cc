@@ -53,6 +53,29 @@ absl::Status CheckLoader(Context& context, const BenchOptions& options, JobLoade
   return context.out().Write(record);
 }
 
+// For each sample, the text of each stretch of labels that counts in the loss.
+Json TrainedTexts(const LoaderPlan& plan, const Batch& batch, const Column& labels) {
+  const Column* mask = plan.mask_marks_loss ? batch.Find("attention_mask") : nullptr;
+  Json samples = Json::List();
+  for (size_t sample = 0; sample < labels.rows.size(); ++sample) {
+    const std::span<const int32_t> row = labels.rows[sample];
+    const auto counts = [&](size_t i) {
+      const bool has_mask =
+          mask != nullptr && sample < mask->rows.size() && i < mask->rows[sample].size();
+      return row[i] >= 0 && (!has_mask || (mask->rows[sample][i] != 0) != plan.mask_is_inverted);
+    };
+    Json texts = Json::List();
+    for (size_t begin = 0, end = 0; begin < row.size(); begin = ++end) {
+      while (end < row.size() && counts(end)) ++end;
+      if (end == begin) continue;
+      texts.Push(plan.tokenizer->Decode(row.subspan(begin, end - begin),
+                                        Tokenizer::DecodeStyle::kEverything));
+    }
+    samples.Push(std::move(texts));
+  }
+  return samples;
+}
+
 void AddBatchFields(const Batch& batch, const Tokenizer* decoder, Json& record) {
   std::vector<const Column*> columns;
   for (const Column& column : batch.columns) {
@@ -81,6 +104,7 @@ absl::Status PrintLoaderBatches(Context& context, const BenchOptions& options, J
       return UsageError("--decode needs --tokenizer, or a job whose model has one");
   }
   ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(plan));
+  const size_t reports_before = context.report_count();
   int64_t step = 0;
   for (int64_t epoch = 0; epoch < options.limits.epochs.value_or(1); ++epoch) {
     EpochReader reader(plan, sampler, epoch, options.limits.steps_per_epoch.value_or(INT64_MAX));
@@ -90,10 +114,13 @@ absl::Status PrintLoaderBatches(Context& context, const BenchOptions& options, J
       Json record = Json::Object(
           {{"kind", "batch"}, {"loader", loader.name}, {"epoch", epoch}, {"step", step++}});
       AddBatchFields(*batch, options.decode ? plan.tokenizer.get() : nullptr, record);
+      if (const Column* labels = batch->Find("labels"); labels != nullptr && options.decode) {
+        record.Set("trained", TrainedTexts(plan, *batch, *labels));
+      }
       RETURN_IF_ERROR(context.out().Write(record));
     }
   }
-  return step > 0
+  return step > 0 || context.report_count() > reports_before
              ? absl::OkStatus()
              : loaders.Placed(
                    loader,

@@ -20,6 +20,8 @@ absl::StatusOr<std::string> BaseOfAdapter(FileSystem& files, const std::string& 
   if (!options.base_model.empty()) return options.base_model;
   const std::string named(TextOr(adapter_config["base_model_name_or_path"]));
   for (const std::string& base : {named, options.base_hint}) {
+    // A local file does not send us to the network.
+    if (base == named && IsUrl(named) && !IsUrl(folder)) continue;
     if (!base.empty() && files.IsFolder(base)) return base;
   }
   return MissingError(folder, ": is an adapter for ", Quote(named),

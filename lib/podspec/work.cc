@@ -137,8 +137,6 @@ void AddDebugFiles(const Json& debug, Launch& launch) {
                      launch.Ship("debughookconfig.json", ToIndentedJsonText(hook)));
 }
 
-bool IsUrl(std::string_view path) { return path.find("://") != std::string_view::npos; }
-
 // As against a hub id or a name that the trainer looks up.
 bool IsLocalPath(std::string_view path) {
   constexpr std::string_view kDataExtensions[] = {".json",    ".jsonl", ".csv", ".tsv", ".txt",
@@ -178,6 +176,8 @@ absl::Status AddTraining(const Job& job, Launch& launch, Warnings& warnings) {
     WarnUnlessKept(job, key, warnings);
   for (const std::string_view key : {"data.path", "model.path"})
     WarnUnlessReadable(job, key, TextOr(GetPath(job.record, key)), warnings);
+  for (const Json& data_set : job["data"]["datasets"].items())
+    WarnUnlessReadable(job, "data.datasets", TextOr(data_set["path"]), warnings);
   for (const Json& loader : job["data"]["loaders"].items())
     WarnUnlessReadable(job, "data_dir", TextOr(loader["data_dir"]), warnings);
   if (!job["train"].members().empty() && (!Resumes(job) || job["train"]["save_strategy"] == "no")) {

@@ -208,14 +208,4 @@ absl::StatusOr<ChatSample> ChatTemplate::Encode(Json conversation) const {
   return sample;
 }
 
-std::optional<std::string> ChatTemplate::FindTypedSpecialToken(const Json& conversation) const {
-  std::vector<Token> ids;
-  for (const Json& turn : conversation["messages"].items()) {
-    if (turn["content"].is_string()) tokenizer_->Encode(turn["content"].as_string(), ids);
-  }
-  const auto typed = std::ranges::find_if(ids, [&](Token id) { return tokenizer_->IsSpecial(id); });
-  if (typed == ids.end()) return std::nullopt;
-  return tokenizer_->Decode({&*typed, 1}, Tokenizer::DecodeStyle::kEverything);
-}
-
 }  // namespace trainyard

@@ -42,10 +42,6 @@ class ChatTemplate {
   // The token that follows an answer, if there is one.
   std::optional<Token> end_token() const { return end_token_; }
 
-  // A special token that someone typed into a turn, where the tokenizer will take it for the real
-  // one.
-  std::optional<std::string> FindTypedSpecialToken(const Json& conversation) const;
-
   uint64_t fingerprint() const { return fingerprint_; }
 
  private:

@@ -1,5 +1,7 @@
 #include "lib/text/conversation.h"
 
+#include <algorithm>
+
 #include "lib/json/parse.h"
 
 namespace trainyard {
@@ -63,6 +65,22 @@ Json ChatTurn(std::string_view role, Json content) {
   return Json::Object({{"role", role}, {"content", std::move(content)}});
 }
 
+std::string SpokenText(const Json& turn) {
+  std::string text = turn["content"].is_string() ? turn["content"].as_string() : "";
+  for (const Json& part : turn["content"].items()) {
+    if (part["text"].is_string()) text += part["text"].as_string();
+  }
+  return text;
+}
+
+bool IsConversationField(std::string_view field, const Json& names) {
+  constexpr std::string_view kFields[] = {"messages",    "conversations", "prompt", "completion",
+                                          "instruction", "input",         "output", "history",
+                                          "system",      "tools"};
+  return std::ranges::count(kFields, field) > 0 ||
+         std::ranges::count(names.members(), Json(field), &Json::Member::second) > 0;
+}
+
 std::optional<ChatFormat> ChatFormatNamed(std::string_view name) {
   if (name == "messages") return ChatFormat::kMessages;
   if (name == "sharegpt") return ChatFormat::kShareGpt;
@@ -71,7 +89,7 @@ std::optional<ChatFormat> ChatFormatNamed(std::string_view name) {
 }
 
 std::optional<ChatFormat> RecogniseChatFormat(const Json& row) {
-  const auto has = [&](std::string_view field) { return row.Find(field) != nullptr; };
+  const auto has = [&](std::string_view field) { return !row[field].is_null(); };
   if (has("messages")) return ChatFormat::kMessages;
   if (has("conversations")) return ChatFormat::kShareGpt;
   if (has("prompt") && has("completion")) return ChatFormat::kPromptCompletion;

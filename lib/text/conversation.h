@@ -17,7 +17,8 @@ enum class ChatFormat {
   kAlpaca,            // instruction, input, output, history
 };
 
-// "messages", "sharegpt", "prompt_completion" or "alpaca".
+// What data.format may be. All but the first name a ChatFormat.
+inline constexpr std::string_view kRowFormats = "text messages sharegpt prompt_completion alpaca";
 std::optional<ChatFormat> ChatFormatNamed(std::string_view name);
 
 // By a row's fields; nullopt if it is no conversation.
@@ -31,7 +32,13 @@ std::optional<ChatFormat> RecogniseChatFormat(const Json& row);
 // field and "system" the role. Errors name no place.
 absl::StatusOr<Json> ConversationOfRow(const Json& row, ChatFormat format, const Json& names = {});
 
+// Whether ConversationOfRow may look at a row's field of this name.
+bool IsConversationField(std::string_view field, const Json& names = {});
+
 Json ChatTurn(std::string_view role, Json content);
+
+// A turn's content, or if that is a list of parts, their text.
+std::string SpokenText(const Json& turn);
 
 // A list of turns in either of the first two layouts, in transformers' form.
 absl::StatusOr<Json> NormaliseTurns(const Json& turns, const Json& names = {});

@@ -1,5 +1,7 @@
 #include "lib/text/text_template.h"
 
+#include <algorithm>
+
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/json/write.h"
@@ -75,6 +77,12 @@ absl::StatusOr<Json> TextTemplate::Value(const Json& row) const {
   }
   ASSIGN_OR_RETURN(std::string text, Render(row));
   return Json(std::move(text));
+}
+
+bool TextTemplate::Uses(std::string_view field) const {
+  return std::ranges::any_of(slots_, [&](std::string_view slot) {
+    return slot == field || slot.substr(0, slot.find_first_of(".[")) == field;
+  });
 }
 
 std::string ScalarText(const Json& value) {

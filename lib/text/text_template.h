@@ -21,6 +21,9 @@ class TextTemplate {
   // If the template is one slot and nothing else, that field as it is; otherwise the text.
   absl::StatusOr<Json> Value(const Json& row) const;
 
+  // Whether a slot needs the row's top-level field of this name.
+  bool Uses(std::string_view field) const;
+
  private:
   std::vector<std::string> literals_ = {""};  // One more than the slots, which lie between them.
   std::vector<std::string> slots_;

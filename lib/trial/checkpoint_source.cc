@@ -68,9 +68,9 @@ class CheckpointRun : public CheckpointPages {
 
   absl::Status Refresh(bool live) override {
     pages_.clear();
-    ASSIGN_OR_RETURN(const RunCheckpoints found, ListCheckpoints(files(), path_));
-    for (const Checkpoint& checkpoint : found.finished) Add(checkpoint.path, checkpoint.step);
-    for (const UnfinishedCheckpoint& other : found.passed_over) {
+    ASSIGN_OR_RETURN(found_, ListCheckpoints(files(), path_, found_));
+    for (const Checkpoint& checkpoint : found_.finished) Add(checkpoint.path, checkpoint.step);
+    for (const UnfinishedCheckpoint& other : found_.passed_over) {
       // A model that is not transformers' own is saved without a config, which we do not need.
       if (BaseName(other.path) == Cat("checkpoint-", other.step) &&
           TensorStore::Open(files(), other.path).ok()) {
@@ -82,6 +82,9 @@ class CheckpointRun : public CheckpointPages {
     std::ranges::stable_sort(pages_, {}, &Entry::step);
     return absl::OkStatus();
   }
+
+ private:
+  RunCheckpoints found_;
 };
 
 }  // namespace

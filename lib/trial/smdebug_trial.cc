@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/str_format.h"
+
 #include "lib/base/numbers.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
+#include "lib/kernels/parallel.h"
 #include "lib/trial/smdebug_step.h"
 #include "lib/trial/source.h"
 
@@ -29,7 +32,9 @@ class SmdebugTrial : public Source {
     pages_.clear();
     if (collections_.empty()) context_.Report(ReadCollections());
     RETURN_IF_ERROR(FindIndexFiles());
+    TakeFound(!settled_);
     RETURN_IF_ERROR(FindUnindexedEvents());
+    TakeFound(false);
     std::ranges::sort(pages_, {},
                       [](const SmdebugStep& page) { return std::tie(page.step, page.worker); });
     for (const auto& [step, workers] : workers_by_step_) {
@@ -62,8 +67,9 @@ class SmdebugTrial : public Source {
 
  private:
   // An absent folder is empty.
-  absl::StatusOr<std::vector<FileInfo>> ListBelow(const std::string& name) const {
-    absl::StatusOr<std::vector<FileInfo>> entries = files().List(JoinPath(path_, name));
+  absl::StatusOr<std::vector<FileInfo>> ListBelow(const std::string& name,
+                                                  std::string_view after = "") const {
+    absl::StatusOr<std::vector<FileInfo>> entries = files().List(JoinPath(path_, name), after);
     return absl::IsNotFound(entries.status()) ? std::vector<FileInfo>() : entries;
   }
 
@@ -103,9 +109,31 @@ class SmdebugTrial : public Source {
                         JoinPath(path_, Cat("events/", digits, "/", stem, ".tfevents"))};
     const auto known = workers_by_step_.find(*step);
     if (known != workers_by_step_.end() && known->second.contains(page.worker)) return;
-    if (!settled_ && !index_folder.empty() && !HasArrived(page)) return;
-    workers_by_step_[*step].insert(page.worker);
-    pages_.push_back(std::move(page));
+    found_.push_back(std::move(page));
+  }
+
+  void TakeFound(bool only_if_arrived) {
+    std::vector<uint8_t> waits(found_.size());
+    ParallelFor(
+        only_if_arrived ? found_.size() : 0,
+        [&](size_t i, int) { waits[i] = HasArrived(found_[i]) ? 0 : 1; },
+        files().UsefulReaders(path_));
+    for (size_t i = 0; i < found_.size(); ++i) {
+      if (waits[i] != 0 || !workers_by_step_[found_[i].step].insert(found_[i].worker).second)
+        continue;
+      pages_.push_back(std::move(found_[i]));
+    }
+    found_.clear();
+  }
+
+  // While the job runs, only the newest steps need be listed again, with a margin for late files.
+  // `digits` and `steps_each` say how the names count: steps, or groups of them.
+  std::string ListingStart(size_t digits, int64_t steps_each) const {
+    constexpr int kMarginSteps = 50;
+    auto step = workers_by_step_.upper_bound(last_complete_step_);
+    if (settled_ || std::distance(workers_by_step_.begin(), step) <= kMarginSteps) return "";
+    const int64_t before = std::prev(step, kMarginSteps)->first / steps_each - 1;
+    return before < 0 ? "" : absl::StrFormat("%0*d", digits, before);
   }
 
   // A copy that is under way may bring an index before its event file.
@@ -116,11 +144,12 @@ class SmdebugTrial : public Source {
   }
 
   absl::Status FindIndexFiles() {
-    ASSIGN_OR_RETURN(const std::vector<FileInfo> groups, ListBelow("index"));
-    has_index_ = !groups.empty();
+    ASSIGN_OR_RETURN(const std::vector<FileInfo> groups, ListBelow("index", ListingStart(9, 1000)));
+    has_index_ |= !groups.empty();
     for (const FileInfo& group : groups) {
       if (!group.is_folder) continue;
-      ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, ListBelow("index/" + group.name));
+      ASSIGN_OR_RETURN(const std::vector<FileInfo> entries,
+                       ListBelow("index/" + group.name, ListingStart(12, 1)));
       const std::string folder = JoinPath(path_, "index/" + group.name);
       for (const FileInfo& entry : entries) {
         if (entry.name.ends_with(".json")) AddStep(entry, folder);
@@ -132,14 +161,20 @@ class SmdebugTrial : public Source {
   // While a job that writes an index runs, an event file without one is about to get it.
   absl::Status FindUnindexedEvents() {
     if (has_index_ && !settled_) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const std::vector<FileInfo> folders, ListBelow("events"));
-    for (const FileInfo& folder : folders) {
+    ASSIGN_OR_RETURN(std::vector<FileInfo> folders, ListBelow("events", ListingStart(12, 1)));
+    std::erase_if(folders, [&](const FileInfo& folder) {
       const auto known = workers_by_step_.find(ParseInt(folder.name).value_or(-1));
-      if (!folder.is_folder ||
-          (known != workers_by_step_.end() && known->second.size() >= expected_workers_))
-        continue;
-      ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, ListBelow("events/" + folder.name));
-      for (const FileInfo& entry : entries) {
+      return !folder.is_folder ||
+             (known != workers_by_step_.end() && known->second.size() >= expected_workers_);
+    });
+    std::vector<absl::StatusOr<std::vector<FileInfo>>> listings(folders.size());
+    ParallelFor(
+        folders.size(),
+        [&](size_t i, int) { listings[i] = ListBelow("events/" + folders[i].name); },
+        files().UsefulReaders(path_));
+    for (const auto& entries : listings) {
+      RETURN_IF_ERROR(entries.status());
+      for (const FileInfo& entry : *entries) {
         if (entry.name.ends_with(".tfevents")) AddStep(entry, "");
       }
     }
@@ -148,7 +183,7 @@ class SmdebugTrial : public Source {
 
   std::vector<Collection> collections_;
   std::map<int64_t, std::set<std::string>> workers_by_step_;
-  std::vector<SmdebugStep> pages_;
+  std::vector<SmdebugStep> found_, pages_;
   size_t expected_workers_ = 1;
   int64_t last_complete_step_ = -1;
   bool ended_ = false, settled_ = false, has_index_ = false;

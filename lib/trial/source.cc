@@ -52,21 +52,27 @@ absl::StatusOr<LogFiles> FindLogs(FileSystem& files, const std::string& folder) 
 }
 
 absl::Status Source::Scan(Depth depth, const Render& render, const Take& take) {
+  const int readers = files().UsefulReaders(path_);
   const size_t threads = AvailableThreads();
-  std::vector<std::string> texts(threads * kMaxPagesPerThread);
+  // Waiting readers are many, so they share the memory of a few.
+  const size_t shares = std::max<size_t>(threads, readers / 3);
+  std::vector<std::string> texts(shares * kMaxPagesPerThread);
   std::vector<std::shared_ptr<Page>> pages(texts.size());
   size_t wanted = 1;
   for (size_t first = 0; first < page_count() && !context_.stopped();) {
     const size_t count = std::min(wanted, page_count() - first);
-    ParallelFor(count, [&](size_t slot, int) {
-      pages[slot] = std::make_shared<Page>();
-      Load(first + slot, depth, *pages[slot]);
-      // Neighbouring strings share a cache line, so each thread grows its own on its stack.
-      std::string text = std::move(texts[slot]);
-      text.clear();
-      if (render) render(*pages[slot], text, count == 1);
-      texts[slot] = std::move(text);
-    });
+    ParallelFor(
+        count,
+        [&](size_t slot, int) {
+          pages[slot] = std::make_shared<Page>();
+          Load(first + slot, depth, *pages[slot]);
+          // Neighbouring strings share a cache line, so each thread grows its own on its stack.
+          std::string text = std::move(texts[slot]);
+          text.clear();
+          if (render) render(*pages[slot], text, count == 1);
+          texts[slot] = std::move(text);
+        },
+        readers);
     uint64_t largest = 1;
     for (size_t slot = 0; slot < count; ++slot) {
       for (const absl::Status& problem : pages[slot]->problems) context_.Report(problem);
@@ -76,8 +82,8 @@ absl::Status Source::Scan(Depth depth, const Render& render, const Take& take) {
     first += count;
     const bool one_by_one = has_large_pages() || largest > 8 * kBytesInHandPerThread;
     wanted = one_by_one ? 1
-                        : threads * std::clamp(kBytesInHandPerThread / largest, size_t{1},
-                                               kMaxPagesPerThread);
+                        : shares * std::clamp(kBytesInHandPerThread / largest, size_t{1},
+                                              kMaxPagesPerThread);
   }
   return absl::OkStatus();
 }

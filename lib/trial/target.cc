@@ -4,13 +4,13 @@
 
 #include "lib/base/stopwatch.h"
 #include "lib/base/suggest.h"
+#include "lib/cli/path_input.h"
 #include "lib/formats/checkpoints.h"
 #include "lib/formats/tfrecord.h"
 #include "lib/io/path.h"
 #include "lib/io/signals.h"
 #include "lib/io/text.h"
 #include "lib/job/job.h"
-#include "lib/json/json_lines.h"
 
 namespace trainyard {
 namespace {
@@ -23,10 +23,9 @@ absl::Status AddTargetOf(const Json& record, const Target& base, std::vector<Tar
   Target target = base;
   target.job = TextOr(record["job"]);
   const Json& kind = record["kind"];
-  if (kind == "checkpoint" || kind == "tensor") {
+  if (kind != "job") {
     target.path = TextOr(record["path"]);
-    if (target.path.empty()) return InvalidError("the record has no path");
-  } else if (kind == "job" || kind.is_null()) {
+  } else {
     const Json& debug = record["debug"];
     target.job = TextOr(record["name"]);
     for (const Json* path : {&debug["path"], &debug["hook"]["LocalPath"],
@@ -35,8 +34,6 @@ absl::Status AddTargetOf(const Json& record, const Target& base, std::vector<Tar
     }
     if (target.path.empty())
       return InvalidError("the job has neither debug.path nor train.output_dir");
-  } else {
-    return InvalidError("the record's kind is ", Describe(kind), ", not job, checkpoint or tensor");
   }
   // The tensors of one path are read together.
   const bool joins = kind == "tensor" && !targets.empty() && targets.back().path == target.path &&
@@ -44,19 +41,6 @@ absl::Status AddTargetOf(const Json& record, const Target& base, std::vector<Tar
   if (!joins) targets.push_back(std::move(target));
   if (kind == "tensor")
     targets.back().selection.exact.emplace(TextOr(record["run"]), TextOr(record["name"]));
-  return absl::OkStatus();
-}
-
-absl::Status ReadRecordTargets(Context& context, const Target& base, std::vector<Target>& targets) {
-  ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> input, context.OpenInput("-"));
-  ASSIGN_OR_RETURN(input, DecodeText(std::move(input)));
-  LineReader lines(*input);
-  for (auto record = NextJsonLine(lines); !record.ok() || record->has_value();
-       record = NextJsonLine(lines)) {
-    context.Report(record.ok()
-                       ? At(lines.place(), AddTargetOf(record->value_or(Json()), base, targets))
-                       : record.status());
-  }
   return absl::OkStatus();
 }
 
@@ -107,19 +91,10 @@ Json Target::Tagged(Json record) const {
 }
 
 absl::StatusOr<std::vector<Target>> ReadTargets(Context& context, const Target& base) {
-  std::vector<std::string> operands = context.arguments().operands;
-  if (operands.empty() && !StandardInputIsTerminal()) operands = {"-"};
   std::vector<Target> targets;
-  for (const std::string& operand : operands) {
-    if (operand == "-") {
-      RETURN_IF_ERROR(ReadRecordTargets(context, base, targets));
-    } else {
-      targets.emplace_back(base).path = operand;
-    }
-  }
-  if (targets.empty() && context.report_count() == 0) {
-    return UsageError("name a path, or pipe in job, checkpoint or tensor records; see --help");
-  }
+  RETURN_IF_ERROR(ForEachPathInput(context, [&](const Job& input) {
+    return At(input.place(), AddTargetOf(input.record, base, targets));
+  }));
   return targets;
 }
 
@@ -167,8 +142,8 @@ absl::Status Sources::FindInFolder() {
                            (logs.events.empty() && (!is_one_step || target_.wants_curves));
   if (wants_state && FindTrainerState(files, path)) Add("trainer-state", NewTrainerState, path);
 
-  ASSIGN_OR_RETURN(const RunCheckpoints checkpoints, ListCheckpoints(files, path));
-  if (!checkpoints.finished.empty() || !checkpoints.passed_over.empty()) {
+  ASSIGN_OR_RETURN(checkpoints_, ListCheckpoints(files, path, checkpoints_));
+  if (!checkpoints_.finished.empty() || !checkpoints_.passed_over.empty()) {
     Add("checkpoints", NewCheckpointRun, path);
   } else if (has_weights) {
     Add("checkpoints", NewCheckpoint, path);
@@ -213,7 +188,7 @@ absl::Status Sources::Refresh(bool live) {
 
 bool Sources::HasEnded() const {
   const auto has_ended = [](const auto& source) { return source->has_ended(); };
-  return RunHasEnded(context_.files(), target_.path) ||
+  return RunHasEnded(context_.files(), target_.path, checkpoints_) ||
          (!sources_.empty() && std::ranges::all_of(sources_, has_ended));
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/formats/checkpoints.h"
 #include "lib/trial/source.h"
 
 namespace trainyard {
@@ -52,6 +53,7 @@ class Sources {
   const Target& target_;
   std::vector<std::unique_ptr<Source>> sources_;
   std::set<std::pair<SourceFactory*, std::string>> known_;
+  RunCheckpoints checkpoints_;
   size_t reports_before_ = context_.report_count();
 };
 

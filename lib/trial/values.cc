@@ -166,7 +166,7 @@ absl::Status ExportNpy(Context& context, const Target& target, const Slice& slic
   if (plan.count > 1) plan.shape.insert(plan.shape.begin(), plan.count);
 
   const bool widens = NumpyCode(plan.dtype).empty();
-  ASSIGN_OR_RETURN(Destination file, Destination::Open(path));
+  ASSIGN_OR_RETURN(Destination file, Destination::Open(context.files(), path));
   std::string buffer = NpyHeader(widens ? Dtype::kFloat32 : plan.dtype, plan.shape);
   const auto write = [&](std::string_view bytes) {
     std::vector<float> floats(widens ? bytes.size() / DtypeBytes(plan.dtype) : 0);

@@ -161,3 +161,22 @@ test_the_users_own_loader_is_timed_and_stopped() {
   bench-loader --exec -- sh -c 'echo; sleep 0.5; kill -TERM $PPID; sleep 100' >out
   equal "$(jq -c '.bench.loaders[0] | [.steps, .partial, .stopped_by]' out)" '[1,true,"interrupt"]'
 }
+
+test_a_following_estimate_knows_the_tokens() {
+  echo "{model: {path: gpt2}, train: {sequence_length: 4}, data: {path: $H5/layouts/$(basename "$(compgen -G "$H5/layouts/*.h5" | head -n 1)")}}" >job.yaml
+  exits 0 estimate job.yaml
+  complains 'run bench-loader first'
+  equal "$(bench-loader job.yaml | estimate | jq .estimate.tokens.total)" $((70 * 4))
+}
+
+test_parquet_and_arrow_give_their_lists_of_ids() {
+  local tables=$ROOT/testdata/tables path want
+  want=$(head -n 16 "$tables/rows.jsonl" | jq -c -s 'map(.input_ids)')
+  for path in plain.parquet stream.arrow saved; do
+    equal "$(ids --data "$tables/$path" --steps-per-epoch 2)" "$want"
+  done
+  cp -r "$tables/saved/train" saved
+  rm saved/data-00001-*
+  exits 1 bench-loader --data saved
+  complains data-00001-of-00002.arrow missing
+}

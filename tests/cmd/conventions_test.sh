@@ -16,7 +16,7 @@ test_each_has_help_a_version_and_a_usage_error() {
 
 test_each_option_is_in_its_man_page() {
   for command in "${COMMANDS[@]}"; do
-    page=$(tr _ - <"$ROOT/man/$command.1")
+    page=$(cat "$ROOT/man/$command.1" "$ROOT/man/trainyard.7" | tr _ -)
     for option in $("$command" --help | sed -n 's/^  \(-., \)\?--\([a-z0-9_-]*\).*/\2/p' | tr _ -); do
       [[ $page =~ -${option}[^a-z-] ]] || fail "man/$command.1 lacks --$option"
     done
@@ -49,10 +49,10 @@ test_a_signal_leaves_no_partial_file() {
 
 test_a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
   record=$(decode-config "$JOB")
-  for _ in $(seq 2000); do echo "$record"; done >jobs
-  decode-config jobs 2>err | head -n 1 >/dev/null
+  for _ in $(seq 2000); do echo "$record"; done >jobs.jsonl
+  decode-config jobs.jsonl 2>err | head -n 1 >/dev/null
   equal "$(cat err)" ""
-  exits 1 decode-config -o /dev/full jobs
+  exits 1 decode-config -o /dev/full jobs.jsonl
   complains "no space left on device"
 }
 

@@ -214,6 +214,10 @@ utils.RestoreCheckpointConfig.path = %CHECKPOINT_PATH
 GIN
   line=(eval-ckpt --gin_file=eval.gin --gin.CHECKPOINT_PATH="'run'" --task-path tasks --examples)
   decoding() { jq -c '.tasks[0] | [.beams, .top_k, .max_new_tokens]' evals/eval-config.json; }
+  mv run/sentencepiece.model .
+  exits 1 "${line[@]}" --gin.MIXTURE_OR_TASK_NAME="'mine'"
+  holds err "gs://bucket/sentencepiece.model: is not fetched unasked"
+  mv sentencepiece.model run
   exits 0 "${line[@]}" --gin.MIXTURE_OR_TASK_NAME="'mine'"
   equal "$(column '"\(.task) \(.step)"') $(decoding)" "mine 7 [1,null,6]"
   equal "$(column '.score < 0' example)" "true true true"

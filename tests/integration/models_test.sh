@@ -10,18 +10,6 @@ agrees_with_transformers() {
   equal "$(jq '.prediction | values' out)" "$(jq .greedy rows.jsonl)"
 }
 
-# A Python with the light peers that these tests call.
-light_python() {
-  local folder=$BUILD/light-peers
-  if [ ! -e "$folder/ready" ]; then
-    "$ROOT/scripts/setup" python
-    python3 -m venv "$folder"
-    "$folder/bin/pip" install -q sentencepiece tokenizers tensorboard
-    touch "$folder/ready"
-  fi
-  "$folder/bin/python" -B "$@"
-}
-
 test_t5_small_agrees_with_transformers_on_each_instruction_set() {
   folder=$(hub_model google-t5/t5-small)
   for isa in portable avx2 avx512 neon; do
@@ -73,4 +61,15 @@ test_memory_stays_within_its_bound_over_a_run() {
   /usr/bin/time -f %M -o peak eval-ckpt --mode all --data rows.jsonl --metrics bleu,loss run >out
   weights=$(stat -L -c %s "$folder/model.safetensors")
   [ $(($(cat peak) * 1024)) -lt $((weights * 13 / 10 + 200000000)) ] || fail "the peak was $(cat peak) KiB"
+}
+
+test_a_published_chat_template_agrees_with_transformers() {
+  folder=$(hub_model HuggingFaceTB/SmolLM2-135M-Instruct)
+  jq -j .chat_template "$folder/tokenizer_config.json" >smol.jinja
+  # CHAT_TEMPLATES may name a folder of more.
+  templates=("$PWD/smol.jinja" "$ROOT"/testdata/chat/*.jinja ${CHAT_TEMPLATES:+"$CHAT_TEMPLATES"/*.jinja})
+  here=$PWD
+  cd "$ROOT" || exit
+  scripts/peer-python scripts/fixtures/chat_fixture.py "$here/answers.jsonl" "${templates[@]}"
+  CHAT_ANSWERS=$here/answers.jsonl "$BUILD/tests/unit" '[published-templates]'
 }

@@ -51,3 +51,15 @@ hub_model() {
   [ -e "$folder/model.safetensors" ] || "$ROOT/scripts/get-model" "$1" "$folder" >&2
   echo "$folder"
 }
+
+# A Python with the light peers that integration tests call.
+light_python() {
+  local folder=$BUILD/light-peers
+  if [ ! -e "$folder/ready" ]; then
+    "$ROOT/scripts/setup" python
+    python3 -m venv "$folder"
+    "$folder/bin/pip" install -q boto3 sentencepiece tokenizers tensorboard
+    touch "$folder/ready"
+  fi
+  "$folder/bin/python" -B "$@"
+}

@@ -1,44 +1,11 @@
 # shellcheck shell=bash
 # A Kubernetes API server and its Job controller on loopback, with no kubelet.
-# TRAINYARD_KUBERNETES names a folder that has the programs; otherwise they come from conda-forge.
 
-find_kubernetes() {
-  local bin=${TRAINYARD_KUBERNETES:-$BUILD/kubernetes/bin}
-  if [ ! -x "$bin/kube-apiserver" ]; then
-    command -v micromamba >/dev/null || skip "micromamba is needed to install kube-apiserver"
-    micromamba create -y -q -p "$BUILD/kubernetes" -c conda-forge \
-      'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd >&2
-  fi
-  PATH=$bin:$PATH
-}
-
-# Below the range that the kernel hands out by itself.
-free_port() {
-  local port
-  while port=$((20000 + SRANDOM % 12000)) && (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do :; done
-  echo "$port"
-}
-
-# eventually COMMAND...: retries for up to 90 seconds.
-eventually() {
-  local deadline=$((SECONDS + 90))
-  until "$@" >/dev/null 2>&1; do
-    [ "$SECONDS" -lt "$deadline" ] || fail "timed out: $*"$'\n'"$(tail -n 3 ./*.log)"
-    sleep 0.2
-  done
-}
-
-servers=()
-serve() {
-  "$@" >"$1.log" 2>&1 &
-  servers+=($!)
-  disown
-}
+# shellcheck source=tests/support/servers.sh
+source "$ROOT/tests/support/servers.sh"
 
 start_cluster() {
-  find_kubernetes
-  unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY all_proxy ALL_PROXY
-  trap 'kill -KILL "${servers[@]}" 2>/dev/null || true' EXIT
+  from_conda_forge "$BUILD/kubernetes" kube-apiserver 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd
   local store peers port token=$SRANDOM$SRANDOM
   store=http://127.0.0.1:$(free_port) peers=http://127.0.0.1:$(free_port) port=$(free_port)
   openssl ecparam -name prime256v1 -genkey -noout -out sa.key

@@ -31,7 +31,7 @@ MemoryFileSystem::MemoryFileSystem(
 
 absl::StatusOr<FileInfo> MemoryFileSystem::Stat(std::string_view path) {
   FileInfo info = {.name = std::string(BaseName(path))};
-  info.is_folder = ListUnsorted(path).ok();
+  info.is_folder = List(path).ok();
   if (info.is_folder) return info;
   const std::lock_guard lock(mutex_);
   const auto found = files_.find(path);
@@ -67,7 +67,8 @@ void MemoryFileSystem::CopyIn(const std::string& local_path, const std::string& 
   }
 }
 
-absl::StatusOr<std::vector<FileInfo>> MemoryFileSystem::ListUnsorted(std::string_view folder) {
+absl::StatusOr<std::vector<FileInfo>> MemoryFileSystem::ListUnsorted(std::string_view folder,
+                                                                     std::string_view) {
   const std::lock_guard lock(mutex_);
   const std::string prefix = JoinPath(folder, "");
   std::vector<FileInfo> entries;

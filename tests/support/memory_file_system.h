@@ -31,7 +31,8 @@ class MemoryFileSystem : public FileSystem {
     uint64_t version;
   };
 
-  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder) override;
+  absl::StatusOr<std::vector<FileInfo>> ListUnsorted(std::string_view folder,
+                                                     std::string_view) override;
 
   std::mutex mutex_;
   std::map<std::string, Stored, std::less<>> files_;

@@ -102,9 +102,6 @@ TEST_CASE("answers are found in a template that does not mark them", "[chat]") {
         JsonOf(R"([["A<|endoftext|>",false,true],["<|endoftext|>",true,true]])"));
   const ChatFolder endless("{% for m in messages %}{{ m.role }}\n{{ m.content }}\n\n{% endfor %}");
   CHECK(endless.Answers(kTurns).items()[0].items()[2] == false);
-  CHECK(!moving.chat->FindTypedSpecialToken(JsonOf(kTurns)));
-  CHECK(moving.chat->FindTypedSpecialToken(JsonOf(R"({"messages":[{"content":"a <s> b"}]})")) ==
-        "<s>");
 }
 
 TEST_CASE("what is not supported is refused by name and position", "[chat]") {

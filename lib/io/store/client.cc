@@ -1,0 +1,107 @@
+#include "lib/io/store/client.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/time/clock.h"
+
+#include "lib/base/random.h"
+#include "lib/io/signals.h"
+#include "lib/io/store/signature.h"
+#include "lib/io/store/xml.h"
+
+namespace trainyard {
+namespace {
+
+constexpr double kFirstPauseSeconds = 0.05, kLongestPauseSeconds = 2;
+
+// Only the code is shown: the rest of an error's text may repeat the request's token.
+std::string StoreErrorCode(const HttpResponse& response) {
+  const std::string code = ParseXml(response.body).value_or(XmlElement())["Code"];
+  return code.empty() ? Cat("HTTP ", response.status) : Printable(code.substr(0, 64));
+}
+
+std::string RegionNamedBy(const HttpResponse& response) {
+  if (response.status != 301 && response.status != 307 && response.status != 400) return "";
+  const auto header = response.headers.find("x-amz-bucket-region");
+  const std::string region = header != response.headers.end()
+                                 ? header->second
+                                 : ParseXml(response.body).value_or(XmlElement())["Region"];
+  const bool is_name =
+      region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
+  return is_name ? region : "";
+}
+
+}  // namespace
+
+absl::Status StoreClient::outage() const {
+  const std::lock_guard lock(mutex_);
+  return outage_;
+}
+
+absl::StatusOr<HttpResponse> StoreClient::Send(std::string_view path, const std::string& bucket,
+                                               std::string_view key, const HttpRequest& request) {
+  Random jitter(absl::GetCurrentTimeNanos());
+  for (int attempt = 1;; ++attempt) {
+    RETURN_IF_ERROR(outage());
+    absl::StatusOr<HttpResponse> response = Attempt(bucket, key, request);
+    absl::Status status = response.ok() ? Explain(bucket, *response) : response.status();
+    if (status.ok()) return response;
+    if (response.ok() && !absl::IsUnavailable(status)) return At(path, status);
+    if (absl::IsUnavailable(status) && attempt < settings_.max_attempts && !Interrupted()) {
+      const double pause = std::ldexp(kFirstPauseSeconds, std::min(attempt - 1, 20));
+      SleepSeconds(std::min(pause, kLongestPauseSeconds) * (1 + jitter.Uniform()) / 2);
+      continue;
+    }
+    const std::lock_guard lock(mutex_);
+    outage_.Update(absl::UnavailableError(
+        Cat(path, ": ", status.message(),
+            attempt > 1 ? Cat("; gave up after ", attempt, " attempts") : "")));
+    return outage_;
+  }
+}
+
+absl::StatusOr<HttpResponse> StoreClient::Attempt(const std::string& bucket, std::string_view key,
+                                                  HttpRequest request) {
+  std::unique_lock lock(mutex_);
+  const std::string region = regions_.try_emplace(bucket, settings_.region).first->second;
+  lock.unlock();
+  const auto [origin, prefix] = AddressOfBucket(settings_, bucket, region);
+  request.path = prefix + EscapeForUrl(key, true);
+  request.headers["host"] = origin.authority();
+  if (!settings_.credentials.key_id.empty()) {
+    SignRequest(settings_.credentials, region, absl::Now(), request);
+  }
+  ASSIGN_OR_RETURN(HttpResponse response, transport_(origin, request));
+  const std::string elsewhere = RegionNamedBy(response);
+  if (elsewhere.empty() || elsewhere == region) return response;
+  lock.lock();
+  regions_[bucket] = elsewhere;
+  return absl::UnavailableError(Cat("the bucket is in the region ", elsewhere));
+}
+
+absl::Status StoreClient::Explain(const std::string& bucket, const HttpResponse& response) const {
+  const int status = response.status;
+  if (status / 100 == 2 || status == 416) return absl::OkStatus();
+  const std::string code = StoreErrorCode(response);
+  if (code == "NoSuchBucket") return InvalidError("there is no bucket named ", Quote(bucket));
+  if (status == 404) return MissingError("no such file or folder");
+  if ((status >= 500 && status != 501) || status == 408 || status == 429 ||
+      code == "RequestTimeout") {
+    return absl::UnavailableError(Cat("the store answers ", code));
+  }
+  if (status != 401 && status != 403 && code != "ExpiredToken" && code != "InvalidToken") {
+    return InvalidError("the store answers ", code);
+  }
+  const std::string_view remedy =
+      settings_.credentials.key_id.empty() ? "the request was unsigned; set AWS_ACCESS_KEY_ID and "
+                                             "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+      : code == "InvalidAccessKeyId"       ? "the store does not know the access key"
+      : code == "SignatureDoesNotMatch"    ? "the secret key is wrong"
+      : code == "RequestTimeTooSkewed"     ? "this machine's clock is wrong"
+      : code.ends_with("Token")            ? "export fresh credentials"
+                                           : "check the key and its permissions";
+  return absl::PermissionDeniedError(Cat("access is refused (", code, "); ", remedy));
+}
+
+}  // namespace trainyard

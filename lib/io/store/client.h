@@ -1,0 +1,43 @@
+#pragma once
+
+// Requests in S3's protocol: addressed, signed, tried again, and with their failures explained.
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "lib/io/store/settings.h"
+
+namespace trainyard {
+
+// Any thread may call it.
+class StoreClient {
+ public:
+  using Transport = std::function<absl::StatusOr<HttpResponse>(const Origin&, const HttpRequest&)>;
+
+  StoreClient(StoreSettings settings, Transport transport)
+      : settings_(std::move(settings)), transport_(std::move(transport)) {}
+
+  // Fills in the request's path. Gives a response of status 2xx or 416. NotFound is a missing key
+  // and PermissionDenied a refusal. Errors start with `path`.
+  absl::StatusOr<HttpResponse> Send(std::string_view path, const std::string& bucket,
+                                    std::string_view key, const HttpRequest& request);
+
+  // Why the store was given up on, if it was. From then on each request fails at once, so that a
+  // file that could not be looked for is never taken to be absent.
+  absl::Status outage() const;
+
+ private:
+  absl::StatusOr<HttpResponse> Attempt(const std::string& bucket, std::string_view key,
+                                       HttpRequest request);
+  absl::Status Explain(const std::string& bucket, const HttpResponse& response) const;
+
+  const StoreSettings settings_;
+  const Transport transport_;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::string>
+      regions_;  // Of buckets that have said that they are elsewhere.
+  absl::Status outage_;
+};
+
+}  // namespace trainyard

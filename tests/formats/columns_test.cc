@@ -1,0 +1,127 @@
+#include "lib/base/environment.h"
+#include "lib/base/random.h"
+#include "lib/formats/record_source.h"
+#include "lib/formats/table_folder.h"
+#include "lib/io/local_file_system.h"
+#include "tests/support/json.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+// Each row, or in its place the error's message.
+Json RowsOfSplit(FileSystem& files, const std::string& path, const ColumnFilter& wanted = {}) {
+  const auto source = OpenSplit(files, path, "train", wanted);
+  if (!source.ok()) return Json::List({Outcome(source)});
+  Json rows = Json::List();
+  for (auto row = (*source)->Next(); !row.ok() || *row; row = (*source)->Next()) {
+    rows.Push(row.ok() ? **row : Json(Outcome(row)));
+  }
+  return rows;
+}
+
+ColumnFilter OnlyColumns(std::string_view names) {
+  return [names](std::string_view name, bool) {
+    return std::ranges::count(Split(names, ' '), name) > 0;
+  };
+}
+
+std::string TableFixture(const std::string& name) {
+  return Must(LocalFileSystem().ReadFile("testdata/tables/" + name, 1 << 20));
+}
+
+bool HasFailedRow(const Json& rows) { return std::ranges::any_of(rows.items(), &Json::is_string); }
+
+}  // namespace
+
+TEST_CASE("values equal pyarrow's, whichever program wrote them", "[columns]") {
+  const std::string name =
+      GENERATE("snappy.parquet", "plain.parquet", "delta.parquet", "gzip.parquet", "polars.parquet",
+               "duckdb-V1.parquet", "duckdb-V2.parquet", "datasets.parquet", "file.arrow",
+               "stream.arrow", "polars.arrow", "saved");
+  const std::string larger = Variable("TABLES");  // Another folder from tables_fixture.py.
+  const std::string folder = larger.empty() ? "testdata/tables/" : larger + "/";
+  LocalFileSystem files;
+  const Json want = RowsOfSplit(files, folder + "rows.jsonl"),
+             got = RowsOfSplit(files, folder + name);
+  const Json some = RowsOfSplit(files, folder + name, OnlyColumns("answers wide"));
+  INFO(name << " starts with " << got.items()[0]);
+  REQUIRE(want.items().size() >= 40);
+  REQUIRE(got.items().size() == want.items().size());
+  for (size_t i = 0; i < want.items().size(); ++i) {
+    const Json& row = want.items()[i];
+    REQUIRE(got.items()[i] == row);
+    REQUIRE(some.items().at(i) ==
+            Json::Object({{"wide", row["wide"]}, {"answers", row["answers"]}}));
+  }
+}
+
+TEST_CASE("a type that is not read is refused by name, and only if it is wanted", "[columns]") {
+  const std::string name = GENERATE("types.parquet", "types.arrow");
+  MemoryFileSystem files = {{"t", TableFixture("odd/" + name)}};
+  const auto first = [&](std::string_view columns) {
+    return RowsOfSplit(files, "t", OnlyColumns(columns)).items()[0];
+  };
+  CHECK(first("when") == "t: column \"when\" holds the type timestamp, which is not read");
+  CHECK(first("prices") == "t: column \"prices\" holds the type decimal, which is not read");
+  CHECK(first("text").as_string().starts_with(
+      "t: has none of the fields that are looked for; its columns are \"when\", \"prices\""));
+  CHECK(RowsOfSplit(files, "t", OnlyColumns("nothing half pairs fixed raw")) == JsonOf(R"([
+      {"nothing":null,"half":0.5,"pairs":[{"key":"a","value":1}],"fixed":[1,2],"raw":"ok"},
+      "t: row 2: the field \"raw\": holds bytes that are not UTF-8 text"])"));
+}
+
+TEST_CASE("a codec that is not read is refused by name", "[columns]") {
+  MemoryFileSystem files = {{"b", TableFixture("odd/brotli.parquet")},
+                            {"l", TableFixture("odd/lz4.arrow")}};
+  CHECK(
+      RowsOfSplit(files, "b") ==
+      Json::List({"b: row group 0: column \"text\": is compressed with Brotli, which is not read; "
+                  "write it with snappy, gzip or zstd"}));
+  CHECK(ToJsonText(RowsOfSplit(files, "l")).find("is compressed with LZ4") != std::string::npos);
+}
+
+TEST_CASE("a damaged page costs its row group, and only to those who read its column",
+          "[columns]") {
+  std::string bytes = TableFixture("plain.parquet");  // Row groups of 21 and 19, with checksums.
+  bytes[bytes.find("longer than")] ^= 1;
+  MemoryFileSystem files = {{"t", bytes}};
+  const Json rows = RowsOfSplit(files, "t");
+  REQUIRE(rows.items().size() == 1 + 19);
+  CHECK(rows.items()[0] ==
+        "t: row group 0: column \"text\": the page at byte 4: its checksum is wrong");
+  CHECK(!HasFailedRow(RowsOfSplit(files, "t", OnlyColumns("label"))));
+}
+
+TEST_CASE("a cut file is an error, and changed bytes never crash the reader", "[columns]") {
+  const std::string name = GENERATE("snappy.parquet", "delta.parquet", "duckdb-V2.parquet",
+                                    "polars.arrow", "stream.arrow");
+  const std::string whole = TableFixture(name);
+  Random random(1);
+  for (int round = 0; round < 150; ++round) {
+    std::string changed = whole;
+    changed[random.Below(whole.size())] = static_cast<char>(random.Next());
+    // A stream may end between any two messages, which start at multiples of 8.
+    MemoryFileSystem files = {{name, whole.substr(0, random.Below(whole.size() - 1) | 1)},
+                              {"changed", changed}};
+    CHECK(HasFailedRow(RowsOfSplit(files, name)));
+    RowsOfSplit(files, "changed");
+  }
+}
+
+TEST_CASE("a folder gives the files of one split", "[columns]") {
+  MemoryFileSystem files = {{"hub/README.md", ""},
+                            {"hub/data/test-0.csv", "a\n3"},
+                            {"hub/data/train-0.csv", "a\n1"},
+                            {"hub/data/train-1.csv", "a\n2"},
+                            {"dict/dataset_dict.json", "{}"},
+                            {"dict/test/state.json", R"({"_data_files":[{"filename":"../x"}]})"}};
+  CHECK(RowsOfSplit(files, "hub") == JsonOf(R"([{"a":"1"},{"a":"2"}])"));
+  CHECK(Outcome(NamesOfSplit(files, "hub/data", "dev")) ==
+        "hub/data: has the splits test, train, and none named dev");
+  CHECK(RowsOfSplit(files, "dict").items()[0] == "dict: has the splits test, and none named train");
+  CHECK(RowsOfSplit(files, "dict/test").items()[0] ==
+        "dict/test/state.json: \"../x\" is not a file in this folder");
+}
+
+}  // namespace trainyard

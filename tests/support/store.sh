@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# SeaweedFS on loopback, with signatures enforced, and AWS's variables pointing at it.
+
+# shellcheck source=tests/support/servers.sh
+source "$ROOT/tests/support/servers.sh"
+
+# The bucket "runs" needs the key, and anyone may read the bucket "open".
+start_store() {
+  from_conda_forge "$BUILD/seaweedfs" weed seaweedfs
+  local part ports=()
+  STORE_PORT=$(free_port)
+  export AWS_ACCESS_KEY_ID=tester AWS_SECRET_ACCESS_KEY=secret/$SRANDOM+ AWS_DEFAULT_REGION=us-east-1 \
+    AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT AWS_EC2_METADATA_DISABLED=true \
+    AWS_CONFIG_FILE=$PWD/config AWS_SHARED_CREDENTIALS_FILE=$PWD/credentials
+  jq -n '{identities: [{name: "anonymous", actions: ["Read:open", "List:open"]},
+    {name: "tester", actions: ["Admin", "Read", "List", "Write"],
+     credentials: [{accessKey: env.AWS_ACCESS_KEY_ID, secretKey: env.AWS_SECRET_ACCESS_KEY}]}]}' >identities.json
+  for part in master volume filer; do ports+=("-$part.port=$(free_port)" "-$part.port.grpc=$(free_port)"); done
+  mkdir -p weed
+  serve weed server -dir=weed -ip=127.0.0.1 -ip.bind=127.0.0.1 "${ports[@]}" -master.telemetry=false \
+    -master.volumeSizeLimitMB=256 -volume.max=100 -master.electionTimeout=300ms \
+    -s3 -s3.config=identities.json -s3.ip.bind=127.0.0.1 -s3.port="$STORE_PORT" \
+    -s3.port.grpc="$(free_port)" -s3.port.iceberg=0
+  eventually listens "$STORE_PORT"
+}
+
+listens() { : <>"/dev/tcp/127.0.0.1/$1"; }
+
+# upload FOLDER BUCKET PREFIX
+upload() { light_python "$ROOT/tests/support/upload.py" "$@"; }
+
+# start_proxy OPTION...: puts faulty_proxy.py before the store. It lists requests in requests.txt.
+start_proxy() {
+  local port
+  port=$(free_port)
+  serve python3 -B "$ROOT/tests/support/faulty_proxy.py" "$port" "$STORE_PORT" requests.txt "$@"
+  eventually listens "$port"
+  AWS_ENDPOINT_URL=http://127.0.0.1:$port
+}
