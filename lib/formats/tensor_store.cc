@@ -11,6 +11,7 @@
 #include "lib/formats/zip.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
+#include "lib/kernels/parallel.h"
 
 namespace trainyard {
 namespace {
@@ -152,10 +153,14 @@ absl::Status AddFilesBelow(FileSystem& files, const std::string& folder, int dep
 }  // namespace
 
 std::optional<std::string> FindWeights(FileSystem& files, std::string_view folder) {
-  for (const std::string_view name : kWeightNames) {
-    if (std::string path = JoinPath(folder, name); files.IsFile(path)) return path;
-  }
-  return std::nullopt;
+  bool found[std::size(kWeightNames)];
+  ParallelFor(
+      std::size(found),
+      [&](size_t i, int) { found[i] = files.IsFile(JoinPath(folder, kWeightNames[i])); },
+      files.UsefulReaders(folder));
+  const size_t first = std::ranges::find(found, true) - found;
+  return first == std::size(found) ? std::nullopt
+                                   : std::optional(JoinPath(folder, kWeightNames[first]));
 }
 
 absl::StatusOr<TensorStore> TensorStore::Open(FileSystem& files, std::string_view path) {

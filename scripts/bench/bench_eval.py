@@ -1,12 +1,8 @@
-"""eval-ckpt beside CTranslate2 and transformers, and as a share of the cores' multiply-add peak.
-
-The text is the licences that every Debian system has, or the sentences of BENCH_TEXT.
-"""
+"""eval-ckpt beside CTranslate2 and transformers, and as a share of the cores' multiply-add peak."""
 
 import functools
 import json
 import os
-import re
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,17 +10,11 @@ from typing import Any
 
 import transformers
 from eval_peers import Workload, converted, run_ctranslate2, run_transformers
-from race import hub_model, records, report, shell, timed, wanted
+from race import hub_model, records, report, sentences, shell, timed, wanted
 
-Layouts = list[tuple[int, int]]  # CTranslate2's batch size, and its replicas: 1, or 0 for one a core.
-
-
-def sentences() -> list[str]:
-    named = os.environ.get("BENCH_TEXT")
-    paths = [Path(named)] if named else sorted(Path("/usr/share/common-licenses").iterdir())
-    text = " ".join(" ".join(path.read_text().split()) for path in paths)
-    found = re.findall(r"(?<=[.?!] )[A-Z][a-z][^.?!*]+[.?!]", text)
-    return list(dict.fromkeys(s for s in found if 6 <= len(s.split()) <= 40))
+Layouts = list[
+    tuple[int, int]
+]  # CTranslate2's batch size, and its replicas: 1, or 0 for one a core.
 
 
 def workloads() -> Iterator[tuple[Workload, Layouts]]:
@@ -36,7 +26,10 @@ def workloads() -> Iterator[tuple[Workload, Layouts]]:
     t5, german = hub_model("google-t5/t5-small"), "translate English to German: "
     translations = [german + passage(i, 1) for i in range(256)]
     yield Workload("t5-small, 256 translations", t5, translations), [(32, 0), (64, 0), (128, 1)]
-    yield Workload("t5-small, 128 with 4 beams", t5, translations[:128], beams=4), [(32, 0), (32, 1)]
+    yield (
+        Workload("t5-small, 128 with 4 beams", t5, translations[:128], beams=4),
+        [(32, 0), (32, 1)],
+    )
     yield Workload("t5-small, 256 in int8", t5, translations, precision="int8"), [(32, 0), (64, 0)]
 
     reviews = [f"Is this review positive or negative? {passage(i, 1)}" for i in range(872)]
@@ -45,7 +38,10 @@ def workloads() -> Iterator[tuple[Workload, Layouts]]:
 
     questions = [f"question: Who may do this? context: {passage(i, 5)}" for i in range(64)]
     flan = hub_model("google/flan-t5-base")
-    yield Workload("flan-t5-base, 64 passages", flan, questions, max_new_tokens=32), [(4, 0), (16, 1)]
+    yield (
+        Workload("flan-t5-base, 64 passages", flan, questions, max_new_tokens=32),
+        [(4, 0), (16, 1)],
+    )
 
     cut = [passage(i, 3)[:-1].rsplit(" ", 1) for i in range(200)]
     contexts, words = [context for context, _ in cut], [[word] for _, word in cut]
@@ -72,7 +68,9 @@ def run_ours(work: Workload) -> list[Any]:
 def agreement(work: Workload, ours: list[Any], theirs: list[Any]) -> float:
     """The share of answers that are the same. Only other searches and roundings may differ."""
     pairs = zip(ours, theirs, strict=True)
-    share = statistics.mean(abs(a - b) < 5e-3 if work.tails else a.strip() == b.strip() for a, b in pairs)
+    share = statistics.mean(
+        abs(a - b) < 5e-3 if work.tails else a.strip() == b.strip() for a, b in pairs
+    )
     assert share >= 0.98 or work.beams or work.precision != "float32", f"{share:.0%} agree"
     return share
 
@@ -92,12 +90,18 @@ def needed_operations(work: Workload, answers: list[Any]) -> float:
             outputs = sum(len(tokenizer.encode(text).ids) for text in answers) * (work.beams or 1)
         return float(2 * (inputs * per_input + outputs * per_output))
     keys = d * d * getattr(c, "num_key_value_heads", c.num_attention_heads) // c.num_attention_heads
-    layer = 2 * d * d + 2 * keys + (8 * d * d if c.model_type == "gpt2" else 3 * d * c.intermediate_size)
+    layer = (
+        2 * d * d
+        + 2 * keys
+        + (8 * d * d if c.model_type == "gpt2" else 3 * d * c.intermediate_size)
+    )
     pairs = work.pairs(tokenizer)
     fed = {tuple((a + b)[:end]) for a, b in pairs for end in range(1, len(a + b))}
     scored = {tuple((a + b)[:end]) for a, b in pairs for end in range(len(a), len(a + b))}
     unscored_last_layer = (len(fed) - len(scored)) * (layer - 2 * keys)
-    return float(2 * (len(fed) * layer * c.num_hidden_layers - unscored_last_layer + len(scored) * head))
+    return float(
+        2 * (len(fed) * layer * c.num_hidden_layers - unscored_last_layer + len(scored) * head)
+    )
 
 
 def main() -> None:
@@ -110,12 +114,17 @@ def main() -> None:
             continue
         converted(work)
         seconds, ours = timed(functools.partial(run_ours, work))
-        tries = [timed(functools.partial(run_ctranslate2, work, batch, replicas or cores), 1) for batch, replicas in layouts]
+        tries = [
+            timed(functools.partial(run_ctranslate2, work, batch, replicas or cores), 1)
+            for batch, replicas in layouts
+        ]
         peers = {"CTranslate2": min(time for time, _ in tries)}
         notes = [f"{agreement(work, ours, tries[0][1]):.0%} of answers are CTranslate2's"]
         if work.precision == "float32":
             batch = 32 if work.seq2seq and work.max_new_tokens > 32 else 8
-            peers["transformers"], theirs = timed(functools.partial(run_transformers, work, batch), 1)
+            peers["transformers"], theirs = timed(
+                functools.partial(run_transformers, work, batch), 1
+            )
             agreement(work, ours, theirs)
         notes.append(f"{needed_operations(work, ours) / float(peak) / seconds:.0%} of the peak")
         report(work.title, seconds, peers, "; ".join(notes))

@@ -1,4 +1,4 @@
-"""One shuffled epoch of bench-loader, as a whole process, beside the usual Python readers."""
+"""One epoch of bench-loader, as a whole process, beside the usual Python readers."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import datasets
 import h5py
 import numpy as np
 from race import hub_model, records, report, shell, timed, wanted
@@ -17,8 +18,8 @@ LENGTH, BATCH, CORES = 2048, 32, len(os.sched_getaffinity(0))
 RANDOM = np.random.default_rng(1)
 
 
-def ours(options: str) -> tuple[float, int]:
-    line = f"bench-loader --num-epochs 1 --shuffle --batch-size {BATCH} {options}"
+def ours(options: str, shuffle: bool = True) -> tuple[float, int]:
+    line = f"bench-loader --num-epochs 1 --batch-size {BATCH} {options}" + " --shuffle" * shuffle
     seconds, output = timed(lambda: shell(line), 7)
     return seconds, records(output, "job")[0]["bench"]["loaders"][0]["tokens"]
 
@@ -90,6 +91,37 @@ def text() -> None:
     report("text: 21 MB of JSON lines", seconds, {"tokenizers": theirs})
 
 
+def token_lists(form: str) -> None:
+    """Rows as a tokenising `map` leaves them, read by datasets in its quickest way."""
+    path = Path("lists.parquet" if form == "parquet" else "lists")
+    if not path.exists():
+        ids = [RANDOM.zipf(1.2, RANDOM.integers(LENGTH // 2, LENGTH)) % 50257 for _ in range(32000)]
+        columns = {"input_ids": ids, "attention_mask": list(map(np.ones_like, ids)), "labels": ids}
+        types = {"input_ids": "int32", "attention_mask": "int8", "labels": "int64"}
+        features = datasets.Features(
+            {key: datasets.List(datasets.Value(t)) for key, t in types.items()}
+        )
+        rows = datasets.Dataset.from_dict(columns, features)
+        rows.to_parquet(path) if form == "parquet" else rows.save_to_disk(path)
+
+    def with_datasets(output: str) -> int:
+        if form == "parquet":
+            rows = datasets.IterableDataset.from_parquet(str(path))
+        else:
+            rows = datasets.load_from_disk(path)
+        batches = rows.with_format(output).iter(BATCH)
+        return sum(len(ids) for batch in batches for ids in batch["input_ids"])
+
+    theirs, tokens = min(timed(partial(with_datasets, output)) for output in ("numpy", "torch"))
+    seconds, counted = ours(f"--data {path}", shuffle=False)
+    assert counted == tokens
+    report(f"{form}: 32,000 lists of tokens", seconds, {"datasets": theirs})
+
+
+datasets.disable_progress_bars()
+for form in "arrow", "parquet":
+    if wanted(form):
+        token_lists(form)
 for case in ("gzip", 4, 4000), ("small-files", 800, 10), ("corpus", 1, 64000):
     if wanted(case[0]):
         hdf5(*case)

@@ -2,10 +2,13 @@
 
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import tensorboard_data_server
 import torch
@@ -46,19 +49,51 @@ def events() -> None:
     report("events: print them all", ours(f"values {log}"), peers, "the peer prints nothing")
 
 
-def total_l1(path: Path) -> float:
+def total_l1(path: Path | str) -> float:
     return float(sum(row["l1"] for row in records(shell(f"read-tensors stats {path}"), "stats")))
 
 
-def trial() -> None:
+def with_smdebug(arguments: str) -> Any:
     fixtures, python = ROOT / "scripts/fixtures", Path("smdebug/bin/python")
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", "smdebug"], check=True)
     subprocess.run([python, "-m", "pip", "install", "-qr", fixtures / "smdebug.txt"], check=True)
-    output = shell(f"{python} '{fixtures}/smdebug_trial.py' trial 2000")
-    theirs = json.loads(output.splitlines()[-1])
+    output = shell(f"{python} '{fixtures}/smdebug_trial.py' {arguments}")
+    return json.loads(output.splitlines()[-1])
+
+
+def trial() -> None:
+    theirs = with_smdebug("trial 2000")
     assert math.isclose(total_l1(Path("trial")), theirs["l1"], rel_tol=1e-5)
     report("trial: stats of 2,000 steps x 50", ours("stats trial"), {"smdebug": theirs["seconds"]})
+
+
+def store() -> None:
+    """The trial in SeaweedFS on loopback, behind a proxy that adds 20 ms to each request."""
+    if not Path("trial").exists():
+        with_smdebug("trial 2000")
+    script = """source "$ROOT/tests/support/checks.sh"; source "$ROOT/tests/support/store.sh"
+        start_store; upload "$1" runs trial; start_proxy --delay 0.02
+        jq -c -n 'env | with_entries(select(.key | startswith("AWS_")))'; cat"""
+    command = ["bash", "-ec", script, "store", str(Path("trial").resolve())]
+    places = os.environ | {"ROOT": str(ROOT), "BUILD": str(Path("..").resolve())}
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen(command, cwd=scratch, env=places, stdin=pipe, stdout=pipe) as server,
+    ):
+        assert server.stdout
+        os.environ |= json.loads(server.stdout.readline())
+        os.environ["AWS_REGION"] = os.environ["AWS_DEFAULT_REGION"]
+        path = "s3://runs/trial"
+        theirs = with_smdebug(path)
+        assert math.isclose(
+            total_l1(f"{path} --name layer_0 --step :200"), theirs["l1"], rel_tol=1e-5
+        )
+        assert total_l1(path) == total_l1("trial")
+        seconds = ours(f"stats {path}")
+    note = "the peer reads one tensor at 200 steps"
+    report("store: stats of 2,000 steps x 50", seconds, {"smdebug": theirs["seconds"]}, note)
 
 
 def checkpoint() -> None:
@@ -78,6 +113,6 @@ def checkpoint() -> None:
     report("checkpoint: stats of 990 MB", ours(f"stats {path}"), {"PyTorch": seconds})
 
 
-for row in events, trial, checkpoint:
+for row in events, trial, store, checkpoint:
     if wanted(row.__name__):
         row()

@@ -16,7 +16,9 @@ class Workload:
     title: str
     model: Path
     inputs: list[str]
-    tails: list[list[str]] = field(default_factory=list)  # To score after each input; else generate.
+    tails: list[list[str]] = field(
+        default_factory=list
+    )  # To score after each input; else generate.
     max_new_tokens: int = 128
     beams: int = 0  # 0 is greedy.
     precision: str = "float32"
@@ -42,14 +44,21 @@ class Workload:
 def converted(work: Workload) -> str:
     folder = Path(work.model.name + ".ct2")
     if not folder.exists():
-        ctranslate2.converters.TransformersConverter(str(work.model)).convert(str(folder), quantization="float32")
+        ctranslate2.converters.TransformersConverter(str(work.model)).convert(
+            str(folder), quantization="float32"
+        )
     return str(folder)
 
 
 def run_ctranslate2(work: Workload, batch: int, replicas: int) -> list[Any]:
     tokenizer, cores = work.tokenizer(), len(os.sched_getaffinity(0))
     kind = ctranslate2.Translator if work.seq2seq else ctranslate2.Generator
-    engine = kind(converted(work), compute_type=work.precision, inter_threads=replicas, intra_threads=cores // replicas)
+    engine = kind(
+        converted(work),
+        compute_type=work.precision,
+        inter_threads=replicas,
+        intra_threads=cores // replicas,
+    )
 
     def pieces(ids: list[int]) -> list[str]:
         return [tokenizer.id_to_token(i) for i in ids]
@@ -62,7 +71,9 @@ def run_ctranslate2(work: Workload, batch: int, replicas: int) -> list[Any]:
             length_penalty=0.6 if work.beams else 0,
             max_decoding_length=work.max_new_tokens,
         )
-        return [tokenizer.decode(list(map(tokenizer.token_to_id, r.hypotheses[0]))) for r in results]
+        return [
+            tokenizer.decode(list(map(tokenizer.token_to_id, r.hypotheses[0]))) for r in results
+        ]
     pairs = work.pairs(tokenizer)
     if work.seq2seq:
         sides = [pieces(head) for head, _ in pairs], [pieces(tail[:-1]) for _, tail in pairs]
@@ -80,7 +91,11 @@ def run_transformers(work: Workload, batch: int) -> list[Any]:
     tokenizer = work.tokenizer()
     kind = transformers.AutoModelForSeq2SeqLM if work.seq2seq else transformers.AutoModelForCausalLM
     model = kind.from_pretrained(work.model, dtype=torch.float32)
-    items = work.pairs(tokenizer) if work.tails else [(tokenizer.encode(t).ids, []) for t in work.inputs]
+    items = (
+        work.pairs(tokenizer)
+        if work.tails
+        else [(tokenizer.encode(t).ids, []) for t in work.inputs]
+    )
     order = sorted(range(len(items)), key=lambda i: len(items[i][0]) + len(items[i][1]))
     answers: dict[int, Any] = {}
     for first in range(0, len(order), batch):
@@ -88,7 +103,9 @@ def run_transformers(work: Workload, batch: int) -> list[Any]:
         heads, tails = [items[i][0] for i in chosen], [items[i][1] for i in chosen]
         inputs = {"input_ids": padded(heads), "attention_mask": padded(heads, -1) >= 0}
         if not work.tails:
-            out = model.generate(**inputs, num_beams=work.beams or 1, max_new_tokens=work.max_new_tokens)
+            out = model.generate(
+                **inputs, num_beams=work.beams or 1, max_new_tokens=work.max_new_tokens
+            )
             answers |= zip(chosen, tokenizer.decode_batch(out.tolist()), strict=True)
             continue
         if work.seq2seq:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import time
@@ -49,3 +50,12 @@ def report(title: str, ours: float, peers: dict[str, float], note: str = "") -> 
     """Prints one row. Check that the answers agree before calling it."""
     ratios = "; ".join(f"{name} {s:.3g} s, {s / ours:.2f} x" for name, s in peers.items())
     print("; ".join(filter(None, [f"{title}: {ours:.3g} s", ratios, note])), flush=True)
+
+
+def sentences() -> list[str]:
+    """Those of the licences that every Debian system has, or of the file BENCH_TEXT."""
+    named = os.environ.get("BENCH_TEXT")
+    paths = [Path(named)] if named else sorted(Path("/usr/share/common-licenses").iterdir())
+    text = " ".join(" ".join(path.read_text().split()) for path in paths)
+    found = re.findall(r"(?<=[.?!] )[A-Z][a-z][^.?!*]+[.?!]", text)
+    return list(dict.fromkeys(s for s in found if 6 <= len(s.split()) <= 40))

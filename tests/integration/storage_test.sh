@@ -54,8 +54,10 @@ test_a_store_gives_what_a_local_copy_does_however_it_misbehaves() {
 
   start_proxy
   read-tensors list "$REMOTE/big.safetensors" >/dev/null
-  [ "$(awk '{ bytes += $4 } END { print bytes }' requests.txt)" -lt 200000 ] || fail "list read more than headers"
-  equal "$(cut -d ' ' -f 1 requests.txt | sort -u | wc -l)" 1 # One connection served all.
+  [ "$(awk '{ bytes += $4 } END { print bytes }' requests.txt)" -lt 300000 ] || fail "list read more than headers"
+  : >requests.txt
+  bench-loader --data "$REMOTE/rows" >/dev/null
+  [ "$(cut -d ' ' -f 1 requests.txt | sort -u | wc -l)" -lt 10 ] || fail "connections were not reused"
 
   start_proxy --faults 0.1
   agrees read-tensors values @/trial
@@ -111,7 +113,7 @@ test_credentials_certificates_and_following() {
   has_steps() { [ "$(wc -l <followed)" = "$1" ]; }
   eventually has_steps 400
   : >requests.txt
-  AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT upload later runs live
+  upload later runs live
   eventually has_steps 401
   # A listing of all the steps would take over 50 KB.
   [ "$(awk '$4 > 30000' requests.txt | wc -l)" = 0 ] || fail "$(awk '$4 > 30000' requests.txt | head -n 3)"

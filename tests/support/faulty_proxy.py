@@ -52,7 +52,9 @@ async def relay(reader, writer, from_store, to_store):
 
 
 async def serve(reader, writer):
-    from_store, to_store = await asyncio.open_connection("127.0.0.1", options.upstream, limit=1 << 26)
+    from_store, to_store = await asyncio.open_connection(
+        "127.0.0.1", options.upstream, limit=1 << 26
+    )
     with contextlib.suppress(asyncio.IncompleteReadError, OSError):
         await relay(reader, writer, from_store, to_store)
     writer.close()

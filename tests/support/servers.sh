@@ -1,12 +1,14 @@
 # shellcheck shell=bash
 # Servers that live on loopback for one test.
 
-# Below the range that the kernel hands out by itself.
+# Below the range that the kernel hands out by itself, and never the same one twice.
 free_port() {
   local port
-  while port=$((20000 + SRANDOM % 12000)) && (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do :; done
-  echo "$port"
+  while port=$((20000 + SRANDOM % 12000)) && { grep -q -s -x "$port" ports.txt || listens "$port"; }; do :; done
+  echo "$port" | tee -a ports.txt
 }
+
+listens() { (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
 # eventually COMMAND...: retries for up to 90 seconds.
 eventually() {
@@ -17,10 +19,15 @@ eventually() {
   done
 }
 
-servers=()
+servers=() litter=()
+stop_servers() {
+  kill -KILL "${servers[@]}" 2>/dev/null || true
+  for pattern in "${litter[@]}"; do compgen -G "$pattern" | xargs -r rm -f || true; done
+}
+
 serve() {
   unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY all_proxy ALL_PROXY
-  trap 'kill -KILL "${servers[@]}" 2>/dev/null || true' EXIT
+  trap stop_servers EXIT
   "$@" >>"${1##*/}.log" 2>&1 &
   servers+=($!)
   disown

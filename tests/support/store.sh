@@ -16,18 +16,20 @@ start_store() {
     {name: "tester", actions: ["Admin", "Read", "List", "Write"],
      credentials: [{accessKey: env.AWS_ACCESS_KEY_ID, secretKey: env.AWS_SECRET_ACCESS_KEY}]}]}' >identities.json
   for part in master volume filer; do ports+=("-$part.port=$(free_port)" "-$part.port.grpc=$(free_port)"); done
+  ports+=("-s3.port=$STORE_PORT" "-s3.port.grpc=$(free_port)")
   mkdir -p weed
   serve weed server -dir=weed -ip=127.0.0.1 -ip.bind=127.0.0.1 "${ports[@]}" -master.telemetry=false \
-    -master.volumeSizeLimitMB=256 -volume.max=100 -master.electionTimeout=300ms \
-    -s3 -s3.config=identities.json -s3.ip.bind=127.0.0.1 -s3.port="$STORE_PORT" \
-    -s3.port.grpc="$(free_port)" -s3.port.iceberg=0
-  eventually listens "$STORE_PORT"
+    -master.volumeSizeLimitMB=256 -volume.max=100 -master.peers=none \
+    -s3 -s3.config=identities.json -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0
+  # It leaves a socket file for each port.
+  for part in "${ports[@]}"; do litter+=("/tmp/seaweedfs-*-${part#*=}.sock"); done
+  mkdir -p probe && head -c 100000 /dev/zero >probe/bytes
+  light_python -c ''
+  eventually upload probe runs probe
 }
 
-listens() { : <>"/dev/tcp/127.0.0.1/$1"; }
-
-# upload FOLDER BUCKET PREFIX
-upload() { light_python "$ROOT/tests/support/upload.py" "$@"; }
+# upload FOLDER BUCKET PREFIX: past any proxy.
+upload() { AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT light_python "$ROOT/tests/support/upload.py" "$@"; }
 
 # start_proxy OPTION...: puts faulty_proxy.py before the store. It lists requests in requests.txt.
 start_proxy() {
