@@ -34,6 +34,18 @@ SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit
 test-sanitized: ## Run the same tests under AddressSanitizer and UBSan
 	@$(MAKE) test BUILD=$(BUILD)/sanitized STATIC=0 CXXFLAGS='$(SANITIZE)'
 
+test-threads: ## Run the same tests under ThreadSanitizer
+	@scripts/setup clang
+	@TSAN_OPTIONS=ignore_noninstrumented_modules=1 $(MAKE) test BUILD=$(BUILD)/threads STATIC=0 \
+	  CXX=clang++ CXXFLAGS='-O1 -fsanitize=thread'
+
+FUZZ_SECONDS ?= 300
+fuzz: ## Fuzz each parser for FUZZ_SECONDS under ASan and UBSan (ONLY=NAME picks one)
+	@scripts/setup build test clang
+	@$(MAKE) $(BUILD)/fuzz/tests/fuzz BUILD=$(BUILD)/fuzz STATIC=0 CXX=clang++ TEST_CXXFLAGS= \
+	  CXXFLAGS='$(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link'
+	@scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
+
 test-integration: ## Run the tests that need downloads, emulators or servers
 	@scripts/setup build test integration
 	@$(MAKE) all $(BUILD)/tests/unit
@@ -51,13 +63,15 @@ lint: $(EMBEDDED) ## Run the formatters' checks, the linters and the layer check
 format: ## Reformat the C++ sources in place
 	@git ls-files -z --cached --others --exclude-standard '*.cc' '*.h' | xargs -0 clang-format -i
 
-install: all ## Install binaries, man pages and example tasks under DESTDIR/PREFIX (default /usr/local)
-	install -d "$(DESTDIR)$(PREFIX)/bin"
-	install -s -m 755 $(BINARIES) "$(DESTDIR)$(PREFIX)/bin"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/trainyard/tasks" testdata/tasks/*.yaml
-	for page in man/*.[157]; do \
-	  install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" "$$page" || exit; \
-	done
+install: ## Install what is missing, build, and install under DESTDIR/PREFIX (default /usr/local)
+	@scripts/setup build
+	@$(MAKE) all
+	scripts/install $(BUILD) "$(DESTDIR)$(PREFIX)"
+
+dist: ## Make a tarball and a .deb in build/dist
+	@scripts/setup build
+	@$(MAKE) all
+	@scripts/dist $(BUILD) $(VERSION)
 
 clean: ## Remove everything built or downloaded
 	rm -rf $(BUILD)
@@ -65,4 +79,5 @@ clean: ## Remove everything built or downloaded
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
-.PHONY: all demo test test-sanitized test-integration bench lint format install clean help
+.PHONY: all demo test test-sanitized test-threads fuzz test-integration bench lint format install \
+  dist clean help

@@ -69,6 +69,10 @@ KERNEL_TEST_SOURCES := $(wildcard tests/kernels/*.cc) tests/support/main.cc
 $(BUILD)/tests/kernels: $(call objects,$(KERNEL_TEST_SOURCES)) $(filter $(BUILD)/obj/lib/kernels/%,$(LIB_OBJECTS))
 	$(call say,LINK,$@) $(CXX) -fopenmp -static $^ -o $@
 
+FUZZ_SOURCES := $(filter-out %_test.cc,$(wildcard tests/fuzz/*.cc)) tests/support/memory_file_system.cc
+$(BUILD)/tests/fuzz: $(call objects,$(FUZZ_SOURCES)) $(LIBRARY)
+	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
+
 $(BUILD)/bench/peak: $(call objects,scripts/bench/peak.cc) $(LIBRARY)
 	$(call say,LINK,$@) $(LINK) $^ $(LIBS) -o $@
 

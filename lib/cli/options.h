@@ -1,6 +1,6 @@
 #pragma once
 
-// The option table: one description of a command that drives parsing and --help.
+// The option table: one description of a command that drives parsing, --help and completion.
 
 #include <cstdint>
 #include <functional>

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <new>
 
+#include "lib/cli/completion.h"
 #include "lib/cli/destination.h"
 #include "lib/cli/help.h"
 #include "lib/cli/processors.h"
@@ -13,7 +14,7 @@ namespace trainyard {
 namespace {
 
 struct CommonOptions {
-  std::string format, output_path;
+  std::string format, output_path, completion;
   std::optional<int64_t> threads;
   bool json = false, help = false, version = false;
 };
@@ -36,6 +37,11 @@ void AddCommonOptions(Command& command, CommonOptions& common) {
         .target = &common.threads,
         .min = 1,
         .max = 1024},
+       {.name = "completion",
+        .value_name = "SHELL",
+        .help = "print the script that completes this command",
+        .target = &common.completion,
+        .choices = {"bash", "zsh"}},
        {"help", "", "show this help", &common.help, 'h'},
        {"version", "", "show the version", &common.version}});
 }
@@ -70,9 +76,11 @@ int RunCommand(Command command, int argc, char** argv, FileSystem& files,
   absl::StatusOr<Arguments> arguments =
       ParseArguments(command, std::vector<std::string>(argv + 1, argv + argc));
   if (!arguments.ok()) return FailEarly(command, arguments.status());
-  if (common.help || common.version) {
-    const std::string text =
-        common.help ? HelpText(command) : Cat(command.name, " (Trainyard) " TRAINYARD_VERSION "\n");
+  if (common.help || common.version || !common.completion.empty()) {
+    const std::string text = common.help ? HelpText(command)
+                             : !common.version
+                                 ? CompletionScript(command, common.completion)
+                                 : Cat(command.name, " (Trainyard) " TRAINYARD_VERSION "\n");
     const absl::Status status = WriteAll(STDOUT_FILENO, "stdout", text);
     return status.ok() || absl::IsCancelled(status) ? kExitDone : FailEarly(command, status);
   }

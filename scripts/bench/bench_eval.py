@@ -59,7 +59,10 @@ def run_ours(work: Workload) -> list[Any]:
     rows = [{"inputs": text, "tails": both} for text, both in zip(work.inputs, tails, strict=True)]
     Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     task: dict[str, Any] = {"data": "rows.jsonl", "target": "0"}
-    task |= {"choices": "{tails}"} if work.tails else {"max_new_tokens": work.max_new_tokens}
+    if work.tails:
+        task["choices"] = "{tails}"
+    else:
+        task["max_new_tokens"] = work.max_new_tokens
     Path("task.json").write_text(json.dumps(task | ({"beams": work.beams} if work.beams else {})))
     out = shell(f"eval-ckpt --examples --task task.json --precision {work.precision} {work.model}")
     return [a for e in records(out, "example") for a in e.get("scores", [e["prediction"]])]

@@ -14,15 +14,6 @@ test_each_has_help_a_version_and_a_usage_error() {
   done
 }
 
-test_each_option_is_in_its_man_page() {
-  for command in "${COMMANDS[@]}"; do
-    page=$(cat "$ROOT/man/$command.1" "$ROOT/man/trainyard.7" | tr _ -)
-    for option in $("$command" --help | sed -n 's/^  \(-., \)\?--\([a-z0-9_-]*\).*/\2/p' | tr _ -); do
-      [[ $page =~ -${option}[^a-z-] ]] || fail "man/$command.1 lacks --$option"
-    done
-  done
-}
-
 test_a_missing_file_costs_only_itself() {
   exits 1 decode-config missing.yaml "$JOB"
   complains "decode-config: missing.yaml: no such file"

@@ -4,6 +4,8 @@
 
 # shellcheck source=tests/support/cluster.sh
 source "$ROOT/tests/support/cluster.sh"
+# shellcheck source=tests/support/examples.sh
+source "$ROOT/tests/support/examples.sh"
 
 bare_pods() {
   jq -c '.. | objects | select(.spec?.containers?[0]?.image?) |
@@ -39,6 +41,7 @@ test_the_server_accepts_whatever_is_emitted() {
   done
   echo '{"training_data_path": "/d", "output_dir": "/o"}' | gen-podspec --set image=i --set debug.path=/t >>objects.json
   accepted objects.json
+  run_examples "$NEEDS_A_CLUSTER"
 }
 
 test_the_controllers_pods_really_run() {

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 
+# shellcheck source=tests/support/examples.sh
+source "$ROOT/tests/support/examples.sh"
+
 # agrees_with_transformers ID FOLDER
 agrees_with_transformers() {
   jq -c --arg id "$1" 'select(.model == $id)' "$ROOT/testdata/real-models.jsonl" >rows.jsonl
@@ -25,6 +28,13 @@ test_flan_t5_small_agrees_too_with_only_its_sentencepiece_model() {
   mkdir bare
   ln -s "$folder"/{config.json,model.safetensors,spiece.model} bare
   agrees_with_transformers google/flan-t5-small bare
+}
+
+test_the_examples_with_a_real_model_run() {
+  mkdir models
+  ln -s "$(hub_model google/flan-t5-small)" models/flan-t5-small
+  run_examples "$NEEDS_A_MODEL"
+  holds printed bleu
 }
 
 test_a_download_resumes() {

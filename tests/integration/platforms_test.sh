@@ -18,13 +18,29 @@ test_a_processor_without_avx_gets_the_portable_kernels() {
   done
 }
 
-test_installed_binaries_are_small_and_static() {
-  env -u MAKEFLAGS -u MAKELEVEL make -C "$ROOT" BUILD="$(realpath --relative-to="$ROOT" "$BUILD")" install DESTDIR="$PWD" PREFIX=/opt
+test_the_packages_are_small_static_and_whole() {
+  env -u MAKEFLAGS -u MAKELEVEL make -C "$ROOT" BUILD="$(realpath --relative-to="$ROOT" "$BUILD")" dist
+  mkdir tar
+  tar -C tar --strip-components 1 -xf "$BUILD"/dist/*.tar.gz
+  dpkg-deb --extract "$BUILD"/dist/*.deb deb
+  diff -r tar/bin deb/usr/bin
   for limit in decode-config:6 estimate:6 gen-podspec:6 bench-loader:16 eval-ckpt:16 read-tensors:16; do
     name=${limit%:*}
-    [ "$(stat -c %s "opt/bin/$name")" -lt $((${limit#*:} * 1000000)) ] || fail "$name is too large"
-    readelf -l "opt/bin/$name" >headers
-    ! grep -q INTERP headers || fail "$name is not static"
-    [ -s "opt/share/man/man1/$name.1" ]
+    [ "$(stat -c %s "tar/bin/$name")" -lt $((${limit#*:} * 1000000)) ] || fail "$name is too large"
+    ls "tar/share/man/man1/$name.1" "deb/usr/share/bash-completion/completions/$name" >/dev/null
+    zsh -n "deb/usr/share/zsh/vendor-completions/_$name"
   done
+  ls tar/include/trainyard.mk tar/share/trainyard/tasks/sst2.yaml tar/share/doc/trainyard/notices/libssl-dev >/dev/null
+  if grep -q -a AWS4-HMAC tar/bin/{decode-config,estimate,gen-podspec}; then fail "a job command links the store"; fi
+
+  # In a root that holds nothing but the binaries and their input.
+  mkdir root
+  cp -r tar/bin "$ROOT/testdata/run/." root
+  enter=(chroot root)
+  [ "$(id -u)" = 0 ] || enter=(unshare --map-root-user "${enter[@]}")
+  "${enter[@]}" /bin/estimate --version >/dev/null || skip "chroot is not allowed here"
+  equal "$("${enter[@]}" /bin/decode-config job.yaml | "${enter[@]}" /bin/estimate | "${enter[@]}" /bin/bench-loader |
+    "${enter[@]}" /bin/gen-podspec | jq -r .kind | sort | paste -s -d ' ')" 'Job Service'
+  equal "$("${enter[@]}" /bin/read-tensors checkpoints output | "${enter[@]}" /bin/eval-ckpt --task dates.yaml | jq -c .metrics)" \
+    "$(cd root && eval-ckpt --mode all --task dates.yaml output | jq -c .metrics)"
 }

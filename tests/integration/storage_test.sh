@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/support/store.sh
 source "$ROOT/tests/support/store.sh"
+# shellcheck source=tests/support/examples.sh
+source "$ROOT/tests/support/examples.sh"
 
 REMOTE='s3://runs/a b+c'
 
@@ -42,6 +44,8 @@ add_step() {
   cp "$from"/events/*/000000000000_worker_0.tfevents "$1/events/$name/${name}_worker_0.tfevents"
 }
 
+has_steps() { [ "$(wc -l <followed)" = "$1" ]; }
+
 test_a_store_gives_what_a_local_copy_does_however_it_misbehaves() {
   start_store
   mkdir -p copy/rows
@@ -79,6 +83,8 @@ test_credentials_certificates_and_following() {
   start_store
   upload "$ROOT/testdata/trial" runs trial
   upload "$ROOT/testdata/trial" open trial
+  upload "$ROOT/testdata/run" runs dates
+  run_examples "$NEEDS_A_STORE"
   exits 1 read-tensors s3://nowhere/trial
   complains 'there is no bucket named "nowhere"'
   exits 1 read-tensors s3://runs/tria
@@ -110,7 +116,6 @@ test_credentials_certificates_and_following() {
   upload first runs live
   start_proxy
   read-tensors stats --name '^counts' --follow --idle-timeout 60 s3://runs/live >followed &
-  has_steps() { [ "$(wc -l <followed)" = "$1" ]; }
   eventually has_steps 400
   : >requests.txt
   upload later runs live

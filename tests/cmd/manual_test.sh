@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# The manual, the completions and trainyard.mk.
+
+# shellcheck source=tests/support/examples.sh
+source "$ROOT/tests/support/examples.sh"
+
+test_every_example_runs_and_prints_what_the_readme_shows() {
+  run_examples -v "$NEEDS_A_MODEL|$NEEDS_A_STORE|$NEEDS_A_CLUSTER"
+  awk '/^```/ { inside = /console/; next } inside && NF && !/^(\$ |    )/' "$ROOT/README.md" >shown
+  [ -s shown ]
+  equal "$(grep -v -F -x -f printed shown || true)" ""
+}
+
+test_each_page_has_the_options_of_help_and_no_others() {
+  for command in decode-config estimate gen-podspec bench-loader eval-ckpt read-tensors; do
+    "$command" --help | tr _ - | sed -n 's/^  \(-., \)\?--\([a-z0-9-]*\).*/\2/p' | sort -u >helped
+    grep -h '^\.It ' "$ROOT/man/$command.1" | tr _ - | grep -o -E '(Fl|,) -[a-z][a-z0-9-]*' | sed 's/^[^-]*-//' | sort -u >own
+    # Options that several commands share are described once.
+    shared=("$ROOT/man/trainyard.7")
+    ! grep -q -x defaults helped || shared+=("$ROOT/man/decode-config.1")
+    cat "$ROOT/man/$command.1" "${shared[@]}" | tr _ - | grep -o -E -e '-[a-z][a-z0-9-]*' | sed 's/^-//' | sort -u >named
+    equal "$command: $(comm -23 helped named)" "$command: "
+    [ "$command" != gen-podspec ] || gen-podspec train --flags | tr _ - | grep -o -E -e '--[a-z0-9-]*' | sed 's/^--//' >>helped
+    [ "$command" != gen-podspec ] || gen-podspec train --help | tr _ - | grep -o -E -e '--[a-z0-9-]*' | sed 's/^--//' >>helped
+    equal "$command: $(sort -u helped | comm -13 - own)" "$command: "
+  done
+}
+
+test_bash_completes_verbs_options_and_choices() {
+  eval "$(read-tensors --completion bash)"
+  offers() {
+    COMP_CWORD=$1 _read_tensors read-tensors "$3" "$2" || true
+    echo "${COMPREPLY[*]}"
+  }
+  equal "$(offers 1 read-tensors st)" 'steps stats'
+  equal "$(offers 2 check --fo)" '--follow --format'
+  equal "$(offers 3 --restarts p)" purge
+}
+
+test_make_rules_go_from_a_config_to_each_file() {
+  unset MAKEFLAGS MAKELEVEL
+  cp -r "$ROOT/testdata/run/." .
+  line=(make -s -j 8 -f "$ROOT/scripts/trainyard.mk" DECODE_FLAGS='--set debug.path=output')
+  "${line[@]}" HEALTH_FLAGS='--rule overfit' job.{k8s.yaml,health.jsonl,eval.jsonl,bench.jsonl} 2>err
+  equal "$(jq -r .status job.health.jsonl) $(jq -c -s 'map(.step)' job.eval.jsonl)" 'passed [300,600,900]'
+  holds job.k8s.yaml 'kind: Job'
+  "${line[@]}" -q job.k8s.yaml
+  rm job.estimate.jsonl job.k8s.yaml
+  exits 2 "${line[@]}" ESTIMATE_FLAGS='--require-fit --set gpu_memory_bytes=1000' job.k8s.yaml
+  [ ! -e job.estimate.jsonl ] && [ ! -e job.k8s.yaml ]
+}

@@ -1,0 +1,180 @@
+// The readers of binary files.
+
+#include <cstring>
+
+#include "lib/estimate/regression_file.h"
+#include "lib/formats/event_file.h"
+#include "lib/formats/hdf5_filters.h"
+#include "lib/formats/ocdbt.h"
+#include "lib/formats/record_source.h"
+#include "lib/formats/tensor_store.h"
+#include "lib/formats/tf_example.h"
+#include "lib/formats/token_files.h"
+#include "lib/kernels/crc32c.h"
+#include "lib/kernels/isa.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+bool ReadsBothEnds(const Tensor& tensor) {
+  const uint64_t count = std::min<uint64_t>(tensor.count(), 500);
+  std::vector<double> values(count);
+  return !IsReal(tensor.dtype) || (tensor.ReadDoubles(0, values).ok() &&
+                                   tensor.ReadDoubles(tensor.count() - count, values).ok());
+}
+
+bool ReadsStore(FileSystem& files, std::string_view path) {
+  const absl::StatusOr<TensorStore> store = TensorStore::Open(files, path);
+  bool whole = store.ok();
+  for (size_t i = 0; store.ok() && i < std::min<size_t>(store->tensors().size(), 50); ++i) {
+    whole &= ReadsBothEnds(store->tensors()[i]);
+  }
+  return whole;
+}
+
+bool FuzzTensorFile(std::string_view bytes) {
+  MemoryFileSystem files = {{"file", std::string(bytes)}};
+  return ReadsStore(files, "file");
+}
+
+// The bytes take the place of each of these files of a checkpoint in turn.
+bool FuzzJaxFiles(std::string_view bytes) {
+  static const std::pair<const char*, const char*> kPlaces[] = {
+      {"t5x", "checkpoint"},
+      {"t5x", "target.dense.kernel/.zarray"},
+      {"orbax-zarr3", "state/_METADATA"},
+      {"orbax-zarr3", "state/target.dense.kernel/zarr.json"},
+      {"orbax-zarr3", "state/target.dense.kernel/c/0/0/0"}};
+  static MemoryFileSystem files;
+  bool accepted = false;
+  for (const auto& [folder, name] : kPlaces) {
+    if (!files.IsFolder(folder))
+      files.CopyIn(Cat("testdata/jax/", folder, "/checkpoint_12"), folder);
+    const std::string path = Cat(folder, "/", name), own = files.ReadFile(path, 1 << 20).value();
+    files.Put(path, bytes);
+    accepted |= ReadsStore(files, folder);
+    files.Put(path, own);
+  }
+  return accepted;
+}
+
+// A manifest and then its one data file, both uncompressed. Checksums are made right first.
+bool FuzzOcdbt(std::string_view given) {
+  std::string bytes(given);
+  size_t manifest_size = 0;
+  for (size_t at = 0; (at = bytes.find("\x0c\xdb", at)) != std::string::npos; ++at) {
+    const uint64_t size =
+        ByteCursor(std::string_view(bytes).substr(std::min(at + 4, bytes.size()))).Unsigned(8);
+    if (size < 16 || size > bytes.size() - at) continue;
+    const uint32_t sum = Dispatch<Crc32cKernels>().checksum(&bytes[at], size - 4);
+    std::memcpy(&bytes[at + size - 4], &sum, 4);
+    if (at == 0) manifest_size = size;
+  }
+  MemoryFileSystem files = {{"s/manifest.ocdbt", bytes.substr(0, manifest_size)}};
+  const size_t name = std::min(bytes.find("d/"), bytes.size());
+  files.Put("s/" + bytes.substr(name, 34), bytes.substr(manifest_size));
+  std::vector<std::string> paths;
+  const absl::StatusOr<ZarrKeys> keys = OpenOcdbt(files, "s", paths);
+  return keys.ok() && keys->open("key/1").ok() && keys->open("key/9").ok();
+}
+
+bool DecodeEventValues(const Event& event) {
+  for (const EventValue& value : event.values) {
+    ParseHyperparameters(ParsePlugins(value.metadata).content);
+    ParseHistogram(value.message).IgnoreError();
+    ParseMediaShape(value);
+    if (const auto tensor = ParseEventTensor(value.message); tensor.ok()) {
+      HistogramOfRows(*tensor).IgnoreError();
+    }
+  }
+  return !event.values.empty();
+}
+
+// As a file; and, since a change would fail its checksum, also with the framing ignored.
+bool FuzzEvents(std::string_view bytes) {
+  const SharedFile file = FileOfBytes("events", std::string(bytes));
+  bool any = false;
+  for (const bool guess_start : {false, true}) {
+    WalkEvents(*file, guess_start ? bytes.size() / 2 : 0, bytes.size(), guess_start,
+               [&](const Event& event, uint64_t, uint64_t) { any |= DecodeEventValues(event); });
+  }
+  Event event;
+  for (ByteCursor in(bytes); !in.failed(); in.Skip(4)) {
+    const uint64_t size = in.Unsigned(8);
+    in.Skip(4);
+    const std::string_view payload = in.Bytes(size);
+    if (ParseEvent(payload, event)) DecodeEventValues(event);
+  }
+  return any;
+}
+
+bool FuzzTable(const std::string& name, std::string_view bytes) {
+  MemoryFileSystem files = {{name, std::string(bytes)}};
+  const auto rows = OpenRecords(files, name);
+  bool whole = rows.ok();
+  for (int i = 0; rows.ok() && i < 100; ++i) {
+    const absl::StatusOr<std::optional<Json>> row = (*rows)->Next();
+    if (row.ok() && !*row) break;
+    whole &= row.ok();
+  }
+  return whole;
+}
+
+bool FuzzExamples(std::string_view bytes) {
+  ParseTfExample(bytes.substr(std::min<size_t>(12, bytes.size()))).IgnoreError();
+  return FuzzTable("t.tfrecord", bytes);
+}
+
+bool FuzzTokenFiles(std::string_view bytes) {
+  const SharedFile file = FileOfBytes("tokens", std::string(bytes));
+  const absl::StatusOr<TokenFile> flat = OpenTokenFile(file, std::nullopt);
+  const bool is_index = ReadMegatronIndex(*file, *FileOfBytes("data", std::string(12, 1))).ok();
+  return (flat.ok() && ReadsBothEnds(flat->tokens)) || is_index;
+}
+
+// libhdf5 reads the structure, and we undo the filters: here shuffle, LZF and Fletcher-32.
+bool FuzzHdf5Filters(std::string_view bytes) {
+  ByteCursor in(bytes);
+  const uint64_t skipped = in.Unsigned(1), element_bytes = 1 + in.Unsigned(1) % 8;
+  std::string out(in.Unsigned(1) * element_bytes, '\0');
+  return UndoHdf5Filters({2, 32000, 3}, skipped, element_bytes, in.rest(), out).ok();
+}
+
+bool FuzzRegression(std::string_view bytes) {
+  MemoryFileSystem files = {{"model", std::string(bytes)}};
+  const absl::StatusOr<Regression> model = ReadRegressionFile(files, "model");
+  if (model.ok()) model->trees.Predict(std::vector<float>(model->trees.feature_names().size(), 2));
+  return model.ok();
+}
+
+constexpr FuzzTarget kFileTargets[] = {
+    {"safetensors", FuzzTensorFile, "models/gpt2-lora/*.safetensors"},
+    {"numpy", FuzzTensorFile, "tensors/*.np?"},
+    {"pytorch", FuzzTensorFile, "tensors/*.pt"},
+    {"jax", FuzzJaxFiles,
+     "jax/t5x/*/checkpoint jax/t5x/*/*/.zarray jax/orbax-zarr3/*/state/_METADATA "
+     "jax/orbax-zarr3/*/state/*.kernel/zarr.json jax/orbax-zarr3/*/state/*.kernel/c/0/0/0"},
+    {"ocdbt", FuzzOcdbt},
+    {"events", FuzzEvents, "events/events.* events/*/events.* trial/events/*0/*0.tfevents"},
+    {"tfrecord", FuzzExamples},
+    {"parquet", [](std::string_view bytes) { return FuzzTable("t.parquet", bytes); },
+     "tables/*.parquet tables/odd/*.parquet"},
+    {"arrow", [](std::string_view bytes) { return FuzzTable("t.arrow", bytes); },
+     "tables/*.arrow tables/odd/*.arrow"},
+    {"text-table",
+     [](std::string_view bytes) {
+       const bool is_csv = FuzzTable("t.csv", bytes);
+       return FuzzTable("t", bytes) || is_csv;
+     }},
+    {"tokens", FuzzTokenFiles, "tensors/*.npy"},
+    {"hdf5-filters", FuzzHdf5Filters},
+    {"xgboost", FuzzRegression, "estimate/regression.zip"},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> FileFuzzTargets() { return kFileTargets; }
+
+}  // namespace trainyard

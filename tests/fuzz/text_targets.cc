@@ -1,0 +1,168 @@
+// The readers of configs, templates, tokenizers and other text.
+
+#include "lib/config/dialect.h"
+#include "lib/config/documents.h"
+#include "lib/config/elasticdl.h"
+#include "lib/config/gin.h"
+#include "lib/config/job_maker.h"
+#include "lib/config/yaml.h"
+#include "lib/estimate/estimator.h"
+#include "lib/eval/examples.h"
+#include "lib/io/store/object_store.h"
+#include "lib/json/parse.h"
+#include "lib/json/write.h"
+#include "lib/podspec/generate.h"
+#include "lib/text/chat_encoder.h"
+#include "lib/trial/slice.h"
+#include "lib/trial/target.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/memory_file_system.h"
+
+namespace trainyard {
+namespace {
+
+// All that the three job commands do with a config.
+bool FuzzJobs(ConfigInput input) {
+  static MemoryFileSystem files;
+  static const auto estimator = Estimator::Create(files, {}).value();
+  static const PodspecOptions podspec;
+  Warnings unused;
+  bool any = false;
+  const auto visit = [&](absl::StatusOr<Job>& job, Warnings& warnings) {
+    if (!job.ok()) return true;
+    any = true;
+    ToYamlText(job->record);
+    if (const absl::StatusOr<Json> source = SourceConfig(*job); source.ok())
+      SourceText(*job, *source);
+    if (const auto estimate = estimator->Estimate(*job); estimate.ok()) {
+      AttachResult(*job, "estimate", *estimate);
+    }
+    estimator->TakeNotes();
+    GenerateObjects(*job, podspec, warnings).IgnoreError();
+    return true;
+  };
+  JobMaker::Create(files, {}, unused)->ForEachJob(std::move(input), {}, visit);
+  return any;
+}
+
+bool FuzzConfig(std::string_view bytes) {
+  bool any = false;
+  ForEachDocument(
+      std::make_unique<MemorySource>("config", std::string(bytes)),
+      [&](absl::StatusOr<Document> document) {
+        any |= document.ok() && FuzzJobs({std::move(document->value), "config", "", "job"});
+        return true;
+      });
+  return any;
+}
+
+bool FuzzGin(std::string_view bytes) {
+  MemoryFileSystem files = {{"base.gin", "STEPS = 3"}};
+  const absl::StatusOr<Json> config = ParseGin(files, bytes, "t.gin", {});
+  return config.ok() && FuzzJobs({*config, "t.gin", "t5x", "job"});
+}
+
+// A word on each line.
+bool FuzzFlags(std::string_view bytes) {
+  std::vector<std::string> words = {"train"};
+  for (const std::string_view word : Split(Trim(bytes), '\n')) {
+    words.emplace_back(word);
+    if (const auto slice = Slice::Parse(word); slice.ok()) slice->ShapeIn({3, 5}).IgnoreError();
+    StepSet::Parse({words.back()}).IgnoreError();
+    Sweep::Parse({words.back()}).IgnoreError();
+  }
+  Warnings warnings;
+  const absl::StatusOr<Json> flags = ParseElasticDlFlags(words, warnings);
+  return flags.ok() && FuzzJobs({*flags, "flags", "elasticdl", "job"});
+}
+
+bool FuzzTask(std::string_view bytes) {
+  MemoryFileSystem files = {
+      {"task.yaml", std::string(bytes)},
+      {"d", R"({"inputs":"a","targets":1,"c":["x","y"],"m":[{"role":"user","content":"b"}]})"
+            "\n"
+            R"({"inputs":"b","targets":0,"c":["y","z"],"m":[{"from":"gpt","value":"b"}]})"}};
+  Warnings warnings;
+  const absl::StatusOr<TaskSet> set = LoadTaskSet(files, "task.yaml", {}, warnings);
+  return set.ok() && !set->tasks.empty() && ReadExamples(files, set->tasks[0]).ok();
+}
+
+bool FuzzTokenizer(std::string_view bytes) {
+  MemoryFileSystem files = {{"m/file", std::string(bytes)}};
+  const auto tokenizer = LoadTokenizer(files, "m/file");
+  if (!tokenizer.ok()) return false;
+  std::vector<Token> ids = {-1, 1 << 30};
+  (*tokenizer)->EncodeWithSpecials(" The  café isn't 你好\n<s>\xFF ﬁ 42", ids);
+  (*tokenizer)->Encode(bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), 64)), ids);
+  (*tokenizer)->Decode(ids, Tokenizer::DecodeStyle::kEverything);
+  return true;
+}
+
+bool FuzzChatTemplate(std::string_view bytes) {
+  static MemoryFileSystem files;
+  if (!files.IsFolder("m")) files.CopyIn("testdata/tokenizers/llama3.json", "m/tokenizer.json");
+  static const std::unique_ptr<Tokenizer> tokenizer = LoadTokenizer(files, "m").value();
+  files.Put("t", bytes);
+  const absl::StatusOr<ChatEncoder> chat = ChatEncoder::Load(files, *tokenizer, "t");
+  const absl::StatusOr<Json> turns = ParseJson(R"({"messages":[{"role":"user","content":"é a"},
+      {"role":"assistant","content":" b","tool_calls":[{"function":{"name":"f","arguments":{"x":1.5}}}]}]})",
+                                               "");
+  return chat.ok() && chat->Encode(*turns).ok();
+}
+
+// As an smdebug index, as its collections, and as a trainer's state.
+bool FuzzRunJson(std::string_view bytes) {
+  static MemoryFileSystem files;
+  bool accepted = false;
+  for (const char* name :
+       {"index/000000000/000000000000_worker_0.json",
+        "collections/000000000/worker_0_collections.json", "trainer_state.json"}) {
+    const std::string folder(name, 1);
+    if (folder == "i" && !files.IsFolder(folder))
+      files.CopyIn("testdata/trial/events/000000000000", "i/events/000000000000");
+    files.Put(Cat(folder, "/", name), bytes);
+    const Output::Sink drop = [](std::string_view) { return absl::OkStatus(); };
+    Output out("json", drop);
+    Context context("fuzz", {}, files, out, drop);
+    const Target target = {folder};
+    Sources sources(context, target);
+    context.Report(sources.Refresh(false));
+    for (const auto& source : sources.all()) context.Report(source->Summarize().status());
+    accepted |= context.report_count() == 0;
+  }
+  return accepted;
+}
+
+// As a server's answer, and as the credentials file.
+bool FuzzStore(std::string_view bytes) {
+  MemoryFileSystem local = {{"/.aws/credentials", std::string(bytes)}};
+  ReadStoreSettings(
+      "s3", [](const char*) { return ""; }, local)
+      .IgnoreError();
+  int requests = 0;
+  ObjectStore store({.max_attempts = 1}, [&](const Origin&, const HttpRequest&) {
+    return HttpResponse{++requests < 4 ? 200 : 400, {}, std::string(bytes)};
+  });
+  const bool listed = store.List("s3://b/p").ok();
+  requests = 4;
+  store.Stat("s3://b/p").IgnoreError();
+  return listed;
+}
+
+constexpr FuzzTarget kTextTargets[] = {
+    {"config", FuzzConfig, "run/job.yaml"},
+    {"gin", FuzzGin},
+    {"flags", FuzzFlags},
+    {"task", FuzzTask, "tasks/*.yaml"},
+    {"sentencepiece", FuzzTokenizer, "tokenizers/*.model"},
+    {"tokenizer-json", FuzzTokenizer, "tokenizers/*.json"},
+    {"jinja", FuzzChatTemplate, "chat/*.jinja"},
+    {"run-json", FuzzRunJson, "trial/index/*/*00_worker_0.json trial/collections/*/worker_0*"},
+    {"store", FuzzStore},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> TextFuzzTargets() { return kTextTargets; }
+
+}  // namespace trainyard
