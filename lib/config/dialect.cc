@@ -44,6 +44,7 @@ class Translator {
       ASSIGN_OR_RETURN(resolved, code_.resolve(config));
     }
     const Json& readable = code_.resolve != nullptr ? resolved : config;
+    RETURN_IF_ERROR(table_.CheckChoices(readable));
     table_.Decode(readable, settings);
     if (code_.decode != nullptr) RETURN_IF_ERROR(code_.decode({table_, readable, files}, settings));
     for (const Section& section : SettingSections()) {  // Errors are left for CompleteJob to place.

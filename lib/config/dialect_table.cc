@@ -164,6 +164,17 @@ void DialectTable::Encode(std::string_view path, const Json& value, Json& config
   }
 }
 
+absl::Status DialectTable::CheckChoices(const Json& config) const {
+  for (const auto& [key, words] : table_["choices"].members()) {
+    const Json& given = Given(config, key);
+    const std::vector<std::string_view> known = Split(words.as_string(), ' ');
+    if (!given.is_string() || given == "" || std::ranges::count(known, given.as_string()) > 0)
+      continue;
+    return InvalidError(key, ": ", NotOneOf(given.as_string(), known));
+  }
+  return absl::OkStatus();
+}
+
 void DialectTable::WarnOfMisspelling(const Json& config, std::string_view file,
                                      Warnings& warnings) const {
   constexpr size_t kShortestChecked = 6;  // Shorter keys are too often near one another.

@@ -5,6 +5,7 @@
 //   marks     top-level keys, any of which tells the dialect
 //   like      the dialect whose defaults and keys it changes
 //   defaults  the trainer's own, under its key names
+//   choices   for a key whose cases would take a wrong word for their default, all its words
 //   features  keys, or KEY=VALUE, that change memory in ways that we do not model
 //   keys      for each of our settings, a rule:
 //     cases   [{their keys and values}, our value] pairs; the first that matches wins
@@ -44,6 +45,9 @@ class DialectTable {
 
   // Whether the table has `path` but the trainer ignores it here, as a LoRA rank in full tuning.
   bool Ignores(std::string_view path, const Json& config, const Json& settings) const;
+
+  // The error names no place.
+  absl::Status CheckChoices(const Json& config) const;
 
   void WarnOfMisspelling(const Json& config, std::string_view file, Warnings& warnings) const;
 

@@ -53,6 +53,7 @@ modelzoo:
 
 axolotl:
   marks: [base_model]
+  choices: {adapter: lora qlora llama-adapter}
   defaults: {sequence_len: 512, micro_batch_size: 1, gradient_accumulation_steps: 1, num_epochs: 1,
     optimizer: adamw_torch_fused, gradient_checkpointing: false, sample_packing: false, lora_dropout: 0.0,
     output_dir: ./model-out}
@@ -101,10 +102,11 @@ axolotl:
     data.path: {key: datasets.0.path}
     data.train_on_inputs: {key: train_on_inputs}
   features: [unfrozen_parameters, gptq, peft_use_dora, relora_steps, lisa_n_layers, reward_model, tiled_mlp,
-    lora_mlp_kernel, lora_qkv_kernel, peft_layers_to_transform, qat, kd_trainer, batch_size]
+    lora_mlp_kernel, lora_qkv_kernel, peft_layers_to_transform, qat, kd_trainer, batch_size, adapter=llama-adapter]
 
 llama-factory:
   marks: [finetuning_type, cutoff_len, stage, lora_rank, lora_target]
+  choices: {finetuning_type: lora full freeze oft, flash_attn: auto disabled sdpa fa2 fa3}
   like: training-arguments
   defaults: {finetuning_type: lora, lora_rank: 8, lora_target: all, lora_dropout: 0.0, cutoff_len: 2048,
     double_quantization: true}
@@ -134,6 +136,7 @@ llama-factory:
 
 fms-hf-tuning:
   marks: [training_data_path, peft_method, accelerate_launch_args, use_flash_attn, response_template, data_config_path, data_formatter_template]
+  choices: {peft_method: lora alora pt none None}
   like: training-arguments
   defaults: {max_seq_length: 4096, use_flash_attn: true, torch_dtype: bfloat16, packing: false, save_strategy: epoch,
     r: 8, lora_dropout: 0.05}

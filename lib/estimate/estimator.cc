@@ -50,7 +50,7 @@ absl::StatusOr<std::shared_ptr<const Network>> Estimator::FindNetwork(const Job&
   const uint64_t key = HashJson(job["model"], HashJson(targets, HashJson(saved, peft_names)));
   if (const auto known = networks_.find(key); known != networks_.end()) return known->second;
 
-  ASSIGN_OR_RETURN(Model model, At(job.place(), FindModel(files_, hub_cache_, job["model"])));
+  ASSIGN_OR_RETURN(FoundModel model, At(job.place(), FindModel(files_, hub_cache_, job["model"])));
   absl::StatusOr<Census> census = TakeCensus(model.architecture, targets, saved);
   if (!census.ok() && !peft_names) {  // Other frameworks have their own names for the modules.
     ASSIGN_OR_RETURN(census, TakeCensus(model.architecture, Json(), saved));

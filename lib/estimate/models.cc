@@ -67,10 +67,10 @@ std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std:
   return newest == found.end() ? "" : JoinPath(snapshots, newest->name);
 }
 
-absl::StatusOr<Model> FindModel(FileSystem& files, const std::string& hub_cache,
-                                const Json& section) {
+absl::StatusOr<FoundModel> FindModel(FileSystem& files, const std::string& hub_cache,
+                                     const Json& section) {
   const std::string path(TextOr(section["path"]));
-  Model model;
+  FoundModel model;
   Json config;
   std::string name = "model.config";
   if (!path.empty()) {

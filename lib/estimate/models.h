@@ -10,15 +10,15 @@
 
 namespace trainyard {
 
-struct Model {
+struct FoundModel {
   Architecture architecture;
   std::string folder;  // Where its config.json is; empty for a built-in or inline one.
 };
 
 // `path` is tried as a folder, a file, an entry of the hub cache at `hub_cache`, and a built-in id.
 // `config` is laid over what that finds, or stands alone if it has a model_type.
-absl::StatusOr<Model> FindModel(FileSystem& files, const std::string& hub_cache,
-                                const Json& section);
+absl::StatusOr<FoundModel> FindModel(FileSystem& files, const std::string& hub_cache,
+                                     const Json& section);
 
 // The folder of a hub id's snapshot in the cache; empty if there is none.
 std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id);

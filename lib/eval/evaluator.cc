@@ -137,7 +137,7 @@ absl::Status Evaluator::EvaluateCheckpoint(const EvalRequest& request, const std
   }
   if (ledger_) RETURN_IF_ERROR(Identify(subject));
   for (size_t i = 0; i < work_.size() && !context_.stopped(); ++i) {
-    const absl::Status status = Obtain(subject, work_[i]);
+    absl::Status status = Obtain(subject, work_[i]);
     if (subject.unloadable) return status;
     context_.Report(status);
   }

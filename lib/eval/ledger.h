@@ -31,7 +31,7 @@ struct LedgerEntry {
   int64_t time_ns = 0;
   std::string key;
 
-  auto operator<=>(const LedgerEntry&) const = default;
+  auto operator<=>(const LedgerEntry&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct StoredResult {

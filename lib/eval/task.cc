@@ -260,10 +260,8 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
           ResolveDataPaths(*data, place.Of("fewshot.data", *data), folder, options.split));
     }
   }
-  Task task = {.name = std::string(TextOr(settings["name"])),
-               .file = file,
-               .split = options.split,
-               .settings = std::move(settings)};
+  const std::string name(TextOr(settings["name"]));
+  Task task = {.name = name, .file = file, .split = options.split, .settings = std::move(settings)};
   RETURN_IF_ERROR(CheckTaskName(task.name, file));
   ChooseTypeAndMetrics(task);
   RETURN_IF_ERROR(CompileTask(task));

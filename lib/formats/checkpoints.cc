@@ -1,6 +1,7 @@
 #include "lib/formats/checkpoints.h"
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/numbers.h"
 #include "lib/base/regex.h"
@@ -85,14 +86,14 @@ std::optional<int64_t> GinTrainSteps(FileSystem& files, std::string_view run) {
 absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_view run,
                                                const RunCheckpoints& earlier) {
   ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(run));
+  std::set<std::string> known;
+  for (const Checkpoint& checkpoint : earlier.finished) known.insert(checkpoint.path);
   std::vector<std::optional<UnfinishedCheckpoint>> looks(entries.size());
   const auto look = [&](size_t i, int) {
     const std::optional<CheckpointName> name = ParseCheckpointName(entries[i].name);
     if (!name) return;
     const std::string path = JoinPath(run, entries[i].name);
-    const bool is_known = std::ranges::count(std::ranges::equal_range(earlier.finished, name->step,
-                                                                      {}, &Checkpoint::step),
-                                             path, &Checkpoint::path) > 0;
+    const bool is_known = known.contains(path);
     if (!is_known && name->bare && !(entries[i].is_folder && FindWeights(files, path))) return;
     looks[i] = {path, name->step,
                 is_known ? absl::OkStatus() : CheckFinished(files, path, entries[i], *name),

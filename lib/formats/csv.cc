@@ -51,6 +51,9 @@ class CsvRecords : public RecordSource {
           has_title && (row.cells.size() < width || (filled == 1 && !IsIndexHeader(row)));
       if (filled == 0 || is_title) continue;
       quotes_freely_ = separator_ != '\t' || row.has_needless_quotes;
+      pads_cells_ = row.cells.size() > 1 &&
+                    std::all_of(row.cells.begin() + 1, row.cells.end(),
+                                [](const std::string& cell) { return cell.starts_with(' '); });
       for (const std::string& cell : row.cells) names_.emplace_back(Trim(cell));
     }
     RETURN_IF_ERROR(read_status_);
@@ -139,6 +142,7 @@ class CsvRecords : public RecordSource {
         rest.remove_prefix(start + 1);
         row.well_quoted = ReadQuotedCell(distance, rest, row);
       } else {
+        if (pads_cells_ && row.cells.size() > 1) rest.remove_prefix(start);
         row.cells.back() = rest.substr(0, rest.find(separator_));
         rest.remove_prefix(row.cells.back().size());
       }
@@ -222,6 +226,7 @@ class CsvRecords : public RecordSource {
   size_t lines_consumed_ = 0, row_line_ = 0;
   char separator_ = ',';
   bool quotes_freely_ = true;
+  bool pads_cells_ = false;  // The header has a space after each separator, so the rows may too.
   CsvCells names_;
 };
 

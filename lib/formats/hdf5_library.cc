@@ -37,6 +37,10 @@ herr_t DriverRead(H5FD_t* file, H5FD_mem_t type, hid_t, haddr_t offset, size_t s
   return 0;
 }
 
+// Guarded by the lock. This saves making a property list for each file.
+Hdf5Input* input_being_opened = nullptr;
+
+// The access properties that choose our driver.
 hid_t RegisterDriver() {
   H5dont_atexit();
   H5FD_class_t driver{};
@@ -47,10 +51,8 @@ hid_t RegisterDriver() {
   driver.name = "trainyard";
   driver.maxaddr = INT64_MAX;
   driver.fc_degree = H5F_CLOSE_WEAK;
-  driver.fapl_size = sizeof(void*);
-  driver.open = [](const char*, unsigned, hid_t access, haddr_t) {
-    return &(new DriverFile{{}, *static_cast<Hdf5Input* const*>(H5Pget_driver_info(access)), 0})
-                ->base;
+  driver.open = [](const char*, unsigned, hid_t, haddr_t) {
+    return &(new DriverFile{{}, input_being_opened, 0})->base;
   };
   driver.close = [](H5FD_t* file) {
     delete &DriverFile::Of(file);
@@ -68,7 +70,9 @@ hid_t RegisterDriver() {
   };
   driver.read = DriverRead;
   driver.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; };
-  return H5FDregister(&driver);
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_driver(access, H5FDregister(&driver), nullptr);
+  return access;
 }
 
 // Each thread has its own error printer.
@@ -84,14 +88,12 @@ std::mutex& Hdf5Mutex() {
 }
 
 absl::StatusOr<std::unique_ptr<Hdf5Session>> Hdf5Session::Open(SharedFile file) {
-  static const hid_t driver = RegisterDriver();
+  static const hid_t access = RegisterDriver();
   SilenceHdf5();
   auto session = std::make_unique<Hdf5Session>();
-  Input* input = &session->input_;
-  input->file = std::move(file);
-  const Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_driver(*access, driver, &input);
-  if (!session->root_.emplace(H5Fopen("file", H5F_ACC_RDONLY, *access)).ok())
+  input_being_opened = &session->input_;
+  session->input_.file = std::move(file);
+  if (!session->root_.emplace(H5Fopen("file", H5F_ACC_RDONLY, access)).ok())
     return session->Failure("cannot be opened");
   return session;
 }

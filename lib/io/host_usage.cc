@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -66,6 +67,12 @@ absl::StatusOr<uint64_t> EvictFromPageCache(const std::string& path) {
         page * std::ranges::count_if(pages, [](unsigned char state) { return (state & 1) != 0; });
   }
   return std::min(resident, size);
+}
+
+uint64_t OpenFileLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 ProcessUsage UsageOfProcessTree(int pid) {

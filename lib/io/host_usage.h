@@ -23,4 +23,7 @@ struct ProcessUsage {
 // Summed over a process and its descendants; 0 stands for this process.
 ProcessUsage UsageOfProcessTree(int pid);
 
+// How many files this process may have open.
+uint64_t OpenFileLimit();
+
 }  // namespace trainyard

@@ -1,6 +1,9 @@
 #include "lib/loader/shard_files.h"
 
+#include <algorithm>
+
 #include "lib/base/stopwatch.h"
+#include "lib/io/host_usage.h"
 #include "lib/io/path.h"
 
 namespace trainyard {
@@ -36,6 +39,11 @@ class ShardFiles::Shard : public File {
   std::shared_ptr<Slot> slot_;
 };
 
+ShardFiles::ShardFiles(FileSystem& store, double check_seconds)
+    : store_(store),
+      check_seconds_(check_seconds),
+      max_open_files_(std::clamp<size_t>(OpenFileLimit(), 200, 2100) - 160) {}
+
 uint64_t ShardFiles::BytesReadByThisThread() { return shard_bytes_read; }
 
 absl::StatusOr<std::unique_ptr<File>> ShardFiles::Open(std::string_view path) {
@@ -67,7 +75,7 @@ absl::StatusOr<std::shared_ptr<const File>> ShardFiles::Acquire(const std::share
   const std::lock_guard lock(mutex_);
   slot->checked = Stopwatch();
   if (std::exchange(slot->file, file) == nullptr) open_.push_back(slot);
-  if (open_.size() > kMaxOpenFiles) {
+  if (open_.size() > max_open_files_) {
     closing = std::move(open_.front()->file);
     open_.pop_front();
   }

@@ -13,11 +13,8 @@ namespace trainyard {
 // read fails by name once its file has vanished or changed. It must outlive its files.
 class ShardFiles : public FileSystem {
  public:
-  static constexpr size_t kMaxOpenFiles = 96;
-
   // Borrows `store`. An open file is looked up again when its last check is `check_seconds` old.
-  explicit ShardFiles(FileSystem& store, double check_seconds = 0.02)
-      : store_(store), check_seconds_(check_seconds) {}
+  explicit ShardFiles(FileSystem& store, double check_seconds = 0.1);
 
   absl::StatusOr<FileInfo> Stat(std::string_view path) override { return store_.Stat(path); }
   absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) override;
@@ -40,6 +37,7 @@ class ShardFiles : public FileSystem {
 
   FileSystem& store_;
   double check_seconds_;
+  size_t max_open_files_;
   std::mutex mutex_;
   std::deque<std::shared_ptr<Slot>> open_;  // Oldest first.
 };

@@ -57,7 +57,7 @@ absl::StatusOr<Launch> EvaluationLaunch(Job job, const PodspecOptions& options,
   return launch;
 }
 
-absl::StatusOr<Objects> Wrap(const Target& target, Launch launch, const Patches& patches) {
+absl::StatusOr<Objects> Wrap(const LaunchTarget& target, Launch launch, const Patches& patches) {
   RETURN_IF_ERROR(At("name", CheckJobName(launch.name, target.longest_name(launch.nodes))));
   if (target.connect != nullptr) target.connect(launch);
   patches.ApplyToPod(launch.pod);
@@ -85,7 +85,8 @@ absl::StatusOr<Objects> UnpatchedObjects(const Job& job, const PodspecOptions& o
     return At(job.place(), Wrap(ShardTarget(), std::move(launch), options.patches));
   }
   if (options.target == "elasticdl") return ElasticDlObjects(job, options, warnings);
-  const Target& target = *std::ranges::find(TrainingTargets(), options.target, &Target::name);
+  const LaunchTarget& target =
+      *std::ranges::find(TrainingTargets(), options.target, &LaunchTarget::name);
   ASSIGN_OR_RETURN(Launch launch, TrainingLaunch(job, options, warnings));
   const bool needs_torchrun =
       job["cluster"]["command"].is_null() && launch.container().Find("command") != nullptr;

@@ -216,17 +216,17 @@ std::string PyTorchName(int64_t nodes) {
 std::string TfName(int64_t nodes) { return Cat("NAME-worker-", nodes - 1); }
 std::string JobSetName(int64_t nodes) { return Cat("NAME-node-0-", nodes - 1, "-xxxxx"); }
 
-constexpr Target kTrainingTargets[] = {{"job", IndexedName, ConnectJob, WrapJob},
-                                       {"pytorchjob", PyTorchName, nullptr, WrapPyTorchJob},
-                                       {"tfjob", TfName, nullptr, WrapTfJob},
-                                       {"jobset", JobSetName, ConnectJobSet, WrapJobSet},
-                                       {"trainjob", JobSetName, nullptr, WrapTrainJob}};
-constexpr Target kShardTarget = {"job", IndexedName, nullptr, WrapShards};
+constexpr LaunchTarget kTrainingTargets[] = {{"job", IndexedName, ConnectJob, WrapJob},
+                                             {"pytorchjob", PyTorchName, nullptr, WrapPyTorchJob},
+                                             {"tfjob", TfName, nullptr, WrapTfJob},
+                                             {"jobset", JobSetName, ConnectJobSet, WrapJobSet},
+                                             {"trainjob", JobSetName, nullptr, WrapTrainJob}};
+constexpr LaunchTarget kShardTarget = {"job", IndexedName, nullptr, WrapShards};
 
 }  // namespace
 
-std::span<const Target> TrainingTargets() { return kTrainingTargets; }
-const Target& ShardTarget() { return kShardTarget; }
+std::span<const LaunchTarget> TrainingTargets() { return kTrainingTargets; }
+const LaunchTarget& ShardTarget() { return kShardTarget; }
 
 Json NewObject(std::string_view api_version, std::string_view kind, std::string_view name,
                std::string_view name_space, Json labels) {

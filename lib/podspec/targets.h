@@ -12,7 +12,7 @@ namespace trainyard {
 
 using Objects = std::vector<Json>;
 
-struct Target {
+struct LaunchTarget {
   std::string_view name;
   // The longest name that is made from the job's, given the last pod's index.
   std::string (*longest_name)(int64_t nodes);
@@ -22,10 +22,10 @@ struct Target {
 };
 
 // job, pytorchjob, tfjob, jobset and trainjob.
-std::span<const Target> TrainingTargets();
+std::span<const LaunchTarget> TrainingTargets();
 
 // An Indexed Job whose pods do not know of each other, and fail one by one.
-const Target& ShardTarget();
+const LaunchTarget& ShardTarget();
 
 // An object with its `metadata`, and nothing else yet.
 Json NewObject(std::string_view api_version, std::string_view kind, std::string_view name,

@@ -102,7 +102,7 @@ class Lexer {
   absl::Status AddTag() {
     const bool is_print = rest_[1] == '{';
     const std::string_view close = is_print ? "}}" : "%}";
-    const absl::Status unclosed = Fault("this tag is never closed");
+    absl::Status unclosed = Fault("this tag is never closed");
     Add(is_print ? Lexeme::kOpenPrint : Lexeme::kOpenBlock, "",
         rest_.substr(2, 1).find_first_of("+-") == 0 ? 3 : 2);
     for (int depth = 0;;) {

@@ -18,6 +18,14 @@ absl::Status MissingField(std::string_view slot, std::string_view key, const Jso
                       DidYouMean(key, keys));
 }
 
+// Spreadsheets' headers come in any letter case, so another will do if only one field has it.
+const Json* FieldInAnyCase(const Json& parent, std::string_view key) {
+  if (const Json* exact = parent.Find(key)) return exact;
+  const auto is_it = [&](const Json::Member& member) { return Lower(member.first) == Lower(key); };
+  if (std::ranges::count_if(parent.members(), is_it) != 1) return nullptr;
+  return &std::ranges::find_if(parent.members(), is_it)->second;
+}
+
 absl::StatusOr<const Json*> FieldOfRow(const Json& row, std::string_view slot) {
   const Json* value = row.Find(slot);  // A column's name may itself hold dots.
   if (value == nullptr) {
@@ -27,7 +35,8 @@ absl::StatusOr<const Json*> FieldOfRow(const Json& row, std::string_view slot) {
       const Json& parent = *value;
       const int64_t size = std::ssize(parent.items()), index = ParseInt(key).value_or(size);
       const bool in_list = index >= -size && index < size;
-      value = in_list ? &parent.items()[index < 0 ? index + size : index] : parent.Find(key);
+      value =
+          in_list ? &parent.items()[index < 0 ? index + size : index] : FieldInAnyCase(parent, key);
       if (value == nullptr) return MissingField(slot, key, parent);
     }
   }
@@ -81,7 +90,7 @@ absl::StatusOr<Json> TextTemplate::Value(const Json& row) const {
 
 bool TextTemplate::Uses(std::string_view field) const {
   return std::ranges::any_of(slots_, [&](std::string_view slot) {
-    return slot == field || slot.substr(0, slot.find_first_of(".[")) == field;
+    return slot == field || Lower(slot.substr(0, slot.find_first_of(".["))) == Lower(field);
   });
 }
 

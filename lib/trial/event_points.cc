@@ -28,7 +28,10 @@ std::optional<uint32_t> ScalarBits(const EventValue& value) {
 class BlockIndexer {
  public:
   PointBlock Index(const File& file, uint64_t begin, uint64_t end, bool guess_start) {
-    block_.points.reserve((std::max(begin, end) - begin) / 40);
+    // Storing a bit field reads first. A fresh page that is read before it is written faults twice,
+    // and interrupts the other threads.
+    block_.points.resize((std::max(begin, end) - begin) / 52);
+    block_.points.clear();
     block_.walk = WalkEvents(
         file, begin, end, guess_start,
         [&](const Event& event, uint64_t offset, uint64_t size) { Add(event, offset, size); });

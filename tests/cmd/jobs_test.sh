@@ -118,3 +118,9 @@ test_a_large_sweep_streams_through() {
   equal "$(decode-config tune.yaml --sweep "lora_r=$values" --sweep "max_steps=$values" |
     estimate | awk '{ count++ } END { print count }')" 22500
 }
+
+test_a_trainers_word_that_is_unknown_is_not_taken_for_its_default() {
+  echo '{base_model: gpt2, adapter: LoRA}' >axolotl.yml
+  exits 1 decode-config axolotl.yml
+  complains 'axolotl.yml:1: adapter: "LoRA" is not one of lora, qlora'
+}

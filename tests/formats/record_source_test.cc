@@ -26,6 +26,7 @@ TEST_CASE("a table reads the same however it was saved", "[records]") {
   const Json want = JsonOf(R"([{"a":"x, y","b":"1"},{"a":"z","b":"2"}])");
   CHECK(RowsOfTable("t.csv", "a,b\n\"x, y\",1\nz,2") == want);
   CHECK(RowsOfTable("t.CSV", "\xEF\xBB\xBFsep=;\r\na;b\r\nx, y;1\r\n;\r\nz;2\r\n") == want);
+  CHECK(RowsOfTable("t.csv", "a, b\n\"x, y\", 1\nz, 2") == want);
   CHECK(RowsOfTable("t.csv", "Results;;\n\na;b;\nx, y;1;\nz;2;\n") == want);
   CHECK(RowsOfTable("t.tsv", "A title\n\"a\"\t\"b\"\n\"x, y\"\t\"1\"\nz\t2\n") == want);
   CHECK(RowsOfTable("t.json", "[\n{\"a\":\"x, y\",\"b\":\"1\"},\n{\"a\":\"z\",\"b\":\"2\"}]") ==

@@ -11,6 +11,7 @@ TEST_CASE("slots reach into a row, and values are written as Python writes them"
     return result.ok() ? *result : Outcome(result);
   };
   CHECK(render("{{{a.b[0]}}} {a.b[1]} {a.b[-1]} {c.d}") == "{x} 2.5 True 7");
+  CHECK(render("{A.B[0]}") == "x");
   CHECK(render("{non}") == "the field \"non\" is missing; there are a, c.d, none");
   CHECK(render("{none}") == "the field \"none\" is null");
   CHECK(render("{a.b}") == "the field \"a.b\" is a list, not text");

@@ -19,7 +19,7 @@ struct Origin {
   int port = 443;
 
   std::string authority() const;  // The host, and the port unless it is the usual one.
-  auto operator<=>(const Origin&) const = default;
+  auto operator<=>(const Origin&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 using HttpHeaders = std::map<std::string, std::string>;  // Names are in lower case.

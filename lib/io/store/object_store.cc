@@ -114,7 +114,10 @@ absl::StatusOr<std::vector<FileInfo>> ObjectStore::ListUnsorted(std::string_view
   // A folder may be told again on the next page.
   const auto identity = [](const FileInfo& entry) { return std::tie(entry.name, entry.is_folder); };
   std::ranges::sort(entries, {}, identity);
-  entries.erase(std::ranges::unique(entries, {}, identity).begin(), entries.end());
+  const auto same = [&](const FileInfo& a, const FileInfo& b) {
+    return identity(a) == identity(b);
+  };
+  entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
   return entries;
 }
 
