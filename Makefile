@@ -34,16 +34,17 @@ SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit
 test-sanitized: ## Run the same tests under AddressSanitizer and UBSan
 	@$(MAKE) test BUILD=$(BUILD)/sanitized STATIC=0 CXXFLAGS='$(SANITIZE)'
 
+CLANG := clang++ -Wno-unknown-warning-option -Wno-pass-failed
 test-threads: ## Run the same tests under ThreadSanitizer
 	@scripts/setup clang
 	@TSAN_OPTIONS=ignore_noninstrumented_modules=1 $(MAKE) test BUILD=$(BUILD)/threads STATIC=0 \
-	  CXX=clang++ CXXFLAGS='-O1 -fsanitize=thread'
+	  CXX='$(CLANG)' CXXFLAGS='-O1 -gline-tables-only -fsanitize=thread'
 
 FUZZ_SECONDS ?= 300
 fuzz: ## Fuzz each parser for FUZZ_SECONDS under ASan and UBSan (ONLY=NAME picks one)
 	@scripts/setup build test clang
-	@$(MAKE) $(BUILD)/fuzz/tests/fuzz BUILD=$(BUILD)/fuzz STATIC=0 CXX=clang++ TEST_CXXFLAGS= \
-	  CXXFLAGS='$(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link'
+	@$(MAKE) $(BUILD)/fuzz/tests/fuzz BUILD=$(BUILD)/fuzz STATIC=0 CXX='$(CLANG)' TEST_CXXFLAGS= \
+	  CXXFLAGS='$(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -fsanitize-ignorelist=tests/fuzz/ignored.txt'
 	@scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
 
 test-integration: ## Run the tests that need downloads, emulators or servers
@@ -52,7 +53,7 @@ test-integration: ## Run the tests that need downloads, emulators or servers
 	@tests/run $(BUILD) tests/integration/*_test.sh
 
 bench: ## Time the commands beside their peers (ONLY=NAME picks one of scripts/bench)
-	@scripts/setup build
+	@scripts/setup build test python
 	@$(MAKE) all $(BUILD)/bench/peak
 	@scripts/bench/run $(BUILD) $(ONLY)
 

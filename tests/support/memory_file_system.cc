@@ -4,7 +4,6 @@
 
 #include "lib/io/local_file_system.h"
 #include "lib/io/path.h"
-#include "tests/support/catch.h"
 
 namespace trainyard {
 namespace {
@@ -61,8 +60,9 @@ void MemoryFileSystem::Remove(const std::string& path) {
 
 void MemoryFileSystem::CopyIn(const std::string& local_path, const std::string& path) {
   LocalFileSystem local;
-  if (!local.IsFolder(local_path)) return Put(path, Must(local.ReadFile(local_path, SIZE_MAX)));
-  for (const FileInfo& entry : Must(local.List(local_path))) {
+  if (!local.IsFolder(local_path)) return Put(path, local.ReadFile(local_path, SIZE_MAX).value());
+  const std::vector<FileInfo> entries = local.List(local_path).value();
+  for (const FileInfo& entry : entries) {
     CopyIn(JoinPath(local_path, entry.name), JoinPath(path, entry.name));
   }
 }
