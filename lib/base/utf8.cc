@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lib/base/numbers.h"
+
 namespace trainyard {
 
 Utf8Char DecodeMultibyteUtf8(std::string_view text) {
@@ -20,13 +22,19 @@ void AppendUtf8(char32_t code, std::string& out) {
   out.append(reinterpret_cast<const char*>(bytes), size);
 }
 
-bool IsValidUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const Utf8Char next = DecodeUtf8(text);
-    if (!next.valid) return false;
-    text.remove_prefix(next.size);
+size_t ValidUtf8Bytes(std::string_view text) {
+  size_t size = 0;
+  while (size < text.size()) {
+    if (size + 8 <= text.size() &&
+        (LoadLittleEndian<uint64_t>(&text[size]) & 0x8080808080808080) == 0) {
+      size += 8;
+      continue;
+    }
+    const Utf8Char next = DecodeUtf8(text.substr(size));
+    if (!next.valid) break;
+    size += next.size;
   }
-  return true;
+  return size;
 }
 
 size_t CountUtf8Chars(std::string_view text) {

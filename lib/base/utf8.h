@@ -21,7 +21,8 @@ inline Utf8Char DecodeUtf8(std::string_view text) {
 }
 
 void AppendUtf8(char32_t code, std::string& out);
-bool IsValidUtf8(std::string_view text);
+size_t ValidUtf8Bytes(std::string_view text);  // Before the first bad one.
+inline bool IsValidUtf8(std::string_view text) { return ValidUtf8Bytes(text) == text.size(); }
 size_t CountUtf8Chars(std::string_view text);
 
 // `bytes` with `replacement` for each bad byte or unfinished character, as Python and Rust do it.

@@ -145,7 +145,7 @@ class ArrowReader {
   absl::StatusOr<std::shared_ptr<const ColumnArray>> ReadDictionary(const Message& message) {
     const auto field = dictionary_fields_.find(message.header.Scalar<int64_t>(0));
     if (field == dictionary_fields_.end()) return nullptr;
-    ArrowBatch batch(message.header.Table(1), *message.body, dictionaries_);
+    ArrowBatch batch(message.header.Table(1), message.body, dictionaries_);
     ASSIGN_OR_RETURN(const auto values, batch.Read(field->second));
     const bool continues = message.header.Scalar<uint8_t>(2) != 0;
     std::shared_ptr<const ColumnArray>& known = dictionaries_[field->first];
@@ -154,7 +154,7 @@ class ArrowReader {
   }
 
   absl::StatusOr<std::shared_ptr<const ColumnArray>> ReadRecords(const Message& message) {
-    ArrowBatch batch(message.header, *message.body, dictionaries_);
+    ArrowBatch batch(message.header, message.body, dictionaries_);
     if (batch.rows() > INT32_MAX) return DamagedError("its count of rows is damaged");
     auto rows = std::make_shared<ColumnArray>(
         ColumnArray{.kind = ColumnArray::Kind::kStruct, .size = batch.rows()});

@@ -15,9 +15,9 @@ void ExpandArrowBits(std::string_view bits, std::span<uint8_t> out) {
 
 }  // namespace
 
-ArrowBatch::ArrowBatch(const FlatTable& batch, const File& body,
+ArrowBatch::ArrowBatch(const FlatTable& batch, SharedFile body,
                        const ArrowDictionaries& dictionaries)
-    : body_(body),
+    : body_(std::move(body)),
       dictionaries_(dictionaries),
       rows_(batch.Scalar<uint64_t>(0)),
       compression_(batch.Table(3)),
@@ -35,12 +35,12 @@ void ArrowBatch::Skip(const ArrowField& field) {
 
 absl::StatusOr<std::string_view> ArrowBatch::NextBuffer(uint64_t size, ColumnArray& array) {
   const uint64_t offset = buffers_.Unsigned(8), stored_size = buffers_.Unsigned(8);
-  if (buffers_.failed() || offset > body_.size_bytes() ||
-      stored_size > body_.size_bytes() - offset) {
+  if (buffers_.failed() || offset > body_->size_bytes() ||
+      stored_size > body_->size_bytes() - offset) {
     return DamagedArrowBuffer();
   }
   RawBuffer buffer(stored_size);
-  RETURN_IF_ERROR(body_.ReadExactly(offset, buffer.bytes));
+  RETURN_IF_ERROR(body_->ReadExactly(offset, buffer.bytes));
   std::string_view bytes = buffer.view();
   if (compression_.exists() && stored_size > 0) {
     ByteCursor in(bytes);
@@ -64,7 +64,8 @@ absl::StatusOr<std::string_view> ArrowBatch::NextBuffer(uint64_t size, ColumnArr
   return bytes;
 }
 
-absl::StatusOr<std::shared_ptr<const ColumnArray>> ArrowBatch::Read(const ArrowField& field) {
+absl::StatusOr<std::shared_ptr<const ColumnArray>> ArrowBatch::Read(const ArrowField& field,
+                                                                    bool is_in_long_lists) {
   auto array = std::make_shared<ColumnArray>(ColumnArray{.name = field.name, .dtype = field.dtype});
   array->size = nodes_.Unsigned(8);
   const uint64_t nulls = nodes_.Unsigned(8);
@@ -78,9 +79,21 @@ absl::StatusOr<std::shared_ptr<const ColumnArray>> ArrowBatch::Read(const ArrowF
     array->valid.resize(array->size);
     ExpandArrowBits(bits, array->valid);
   }
+  const bool stays =
+      is_in_long_lists && field.layout == ArrowLayout::kNumbers && !compression_.exists();
   RETURN_IF_ERROR(field.dictionary ? ReadIndices(*field.dictionary, *array)
+                  : stays          ? LeaveNumbersStored(*array)
                                    : ReadContents(field, *array));
   return array;
+}
+
+absl::Status ArrowBatch::LeaveNumbersStored(ColumnArray& array) {
+  const uint64_t offset = buffers_.Unsigned(8), size = buffers_.Unsigned(8);
+  array.kind = ColumnArray::Kind::kNumber;
+  array.stored_numbers = FilePart(body_, offset, size, body_->path()).value_or(nullptr);
+  const bool is_whole =
+      array.stored_numbers != nullptr && size >= array.size * DtypeBytes(array.dtype);
+  return is_whole ? absl::OkStatus() : DamagedArrowBuffer();
 }
 
 absl::Status ArrowBatch::ReadContents(const ArrowField& field, ColumnArray& array) {
@@ -124,8 +137,10 @@ absl::Status ArrowBatch::ReadContents(const ArrowField& field, ColumnArray& arra
   }
   const bool is_list = field.layout != ArrowLayout::kStruct;
   array.kind = is_list ? ColumnArray::Kind::kList : ColumnArray::Kind::kStruct;
+  constexpr size_t kItemsWorthARead = 128;
+  const bool has_long_lists = is_list && array.offsets.back() >= kItemsWorthARead * size;
   for (const ArrowField& child : field.children) {
-    ASSIGN_OR_RETURN(array.children.emplace_back(), Read(child));
+    ASSIGN_OR_RETURN(array.children.emplace_back(), Read(child, has_long_lists));
     if (array.children.back()->size < (is_list ? array.offsets.back() : size)) {
       return DamagedArrowBuffer();
     }

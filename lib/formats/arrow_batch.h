@@ -14,22 +14,24 @@ using ArrowDictionaries = std::map<int64_t, std::shared_ptr<const ColumnArray>>;
 // Errors name no place.
 class ArrowBatch {
  public:
-  // Borrows all three. `body` is the part of the file that follows the message.
-  ArrowBatch(const FlatTable& batch, const File& body, const ArrowDictionaries& dictionaries);
+  // Borrows `batch` and `dictionaries`. `body` is the part of the file that follows the message.
+  ArrowBatch(const FlatTable& batch, SharedFile body, const ArrowDictionaries& dictionaries);
 
   uint64_t rows() const { return rows_; }
-  absl::StatusOr<std::shared_ptr<const ColumnArray>> Read(const ArrowField& field);
+  absl::StatusOr<std::shared_ptr<const ColumnArray>> Read(const ArrowField& field,
+                                                          bool is_in_long_lists = false);
   void Skip(const ArrowField& field);
 
  private:
   // The next buffer, which must have at least `size` bytes. `array` keeps it alive.
   absl::StatusOr<std::string_view> NextBuffer(uint64_t size, ColumnArray& array);
+  absl::Status LeaveNumbersStored(ColumnArray& array);
   absl::Status ReadContents(const ArrowField& field, ColumnArray& array);
   absl::Status ReadOffsets(size_t width, ColumnArray& array);
   absl::Status ReadIndices(const ArrowField::Dictionary& dictionary, ColumnArray& array);
   absl::Status ReadTextViews(ColumnArray& array);
 
-  const File& body_;
+  SharedFile body_;
   const ArrowDictionaries& dictionaries_;
   uint64_t rows_;
   FlatTable compression_;

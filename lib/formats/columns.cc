@@ -1,13 +1,15 @@
 #include "lib/formats/columns.h"
 
+#include <algorithm>
+
 #include "lib/base/numbers.h"
 #include "lib/base/utf8.h"
 
 namespace trainyard {
 namespace {
 
-Json NumberOfColumn(const ColumnArray& column, size_t index) {
-  const char* bytes = column.numbers.data() + index * DtypeBytes(column.dtype);
+Json NumberOfColumn(const ColumnArray& column, std::string_view numbers, size_t index) {
+  const char* bytes = &numbers[index * DtypeBytes(column.dtype)];
   if (column.dtype == Dtype::kBool) return *bytes != 0;
   if (column.dtype == Dtype::kUint64) return LoadLittleEndian<uint64_t>(bytes);
   int64_t whole = 0;
@@ -24,7 +26,7 @@ class RowBuilder {
     if (!status_.ok() || column.IsNull(index)) return {};
     switch (column.kind) {
       case ColumnArray::Kind::kNumber:
-        return NumberOfColumn(column, index);
+        return NumberOfColumn(column, column.numbers, index);
       case ColumnArray::Kind::kText:
         return Text(column.texts[index]);
       case ColumnArray::Kind::kDictionary:
@@ -61,7 +63,16 @@ class RowBuilder {
     if (!Spend(end - begin)) return {};
     Json::Array list;
     list.reserve(end - begin);
-    for (size_t i = begin; i < end; ++i) list.push_back(Value(items, i));
+    if (items.kind != ColumnArray::Kind::kNumber) {
+      for (size_t i = begin; i < end; ++i) list.push_back(Value(items, i));
+      return list;
+    }
+    std::string scratch;
+    const absl::StatusOr<std::string_view> numbers = items.Numbers(begin, end - begin, scratch);
+    status_.Update(numbers.status());
+    for (size_t i = begin; i < end && numbers.ok(); ++i) {
+      list.push_back(items.IsNull(i) ? Json() : NumberOfColumn(items, *numbers, i - begin));
+    }
     return list;
   }
 
@@ -83,6 +94,15 @@ class RowBuilder {
 };
 
 }  // namespace
+
+absl::StatusOr<std::string_view> ColumnArray::Numbers(size_t first, size_t count,
+                                                      std::string& scratch) const {
+  const size_t width = DtypeBytes(dtype);
+  if (stored_numbers == nullptr) return numbers.substr(first * width, count * width);
+  scratch.resize(std::max(scratch.size(), count * width));
+  RETURN_IF_ERROR(stored_numbers->ReadExactly(first * width, {scratch.data(), count * width}));
+  return std::string_view(scratch.data(), count * width);
+}
 
 absl::StatusOr<Json> ColumnRow::ToJson() const {
   RowBuilder builder;

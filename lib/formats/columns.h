@@ -12,6 +12,7 @@
 
 #include "lib/base/status.h"
 #include "lib/formats/dtype.h"
+#include "lib/io/file_system.h"
 #include "lib/json/json.h"
 
 namespace trainyard {
@@ -41,6 +42,13 @@ struct ColumnArray {
   std::vector<uint64_t> offsets;
   std::vector<std::shared_ptr<const ColumnArray>> children;  // One, or a struct's fields.
   std::vector<std::shared_ptr<const void>> memory;           // What the views point into.
+
+  // If set, it holds `numbers`. A list's many items are left in their file, so that each thread
+  // reads those of its own rows.
+  std::shared_ptr<const File> stored_numbers;
+
+  // A view of `numbers` or of `scratch`.
+  absl::StatusOr<std::string_view> Numbers(size_t first, size_t count, std::string& scratch) const;
 
   bool IsNull(size_t index) const {
     return kind == Kind::kNull || (!valid.empty() && valid[index] == 0);

@@ -85,6 +85,8 @@ class MsgpackReader {
     Json::Members members;
     while (members.size() < count) {
       ASSIGN_OR_RETURN(const Json key, Value(depth + 1));
+      if (key.is_array() || key.is_object())
+        return DamagedError(Place(), "a key is no text or number");
       ASSIGN_OR_RETURN(Json value, Value(depth + 1));
       members.emplace_back(key.is_string() ? key.as_string() : ToJsonText(key), std::move(value));
     }

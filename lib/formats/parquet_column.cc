@@ -66,6 +66,7 @@ absl::StatusOr<ParquetColumn> ParquetColumn::Open(const File& file, const Parque
 
 absl::StatusOr<ParquetRun> ParquetColumn::ReadRows(size_t rows) {
   ParquetRun run;
+  run.numbers.reserve(last_run_bytes_ + last_run_bytes_ / 4);
   size_t started = 0;
   while (true) {
     // A row may go on in the next page, so it is whole only once another starts.
@@ -86,6 +87,7 @@ absl::StatusOr<ParquetRun> ParquetColumn::ReadRows(size_t rows) {
   }
   if (started < rows) return DamagedError("has fewer rows than the footer says");
   if (run.repetitions[0] != 0) return DamagedError("starts in the middle of a row");
+  last_run_bytes_ = run.numbers.size();
   return run;
 }
 

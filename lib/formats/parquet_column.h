@@ -50,6 +50,7 @@ class ParquetColumn {
   std::vector<uint8_t> repetitions_, definitions_;
   ParquetValues values_;
   size_t next_entry_ = 0, next_value_ = 0;
+  size_t last_run_bytes_ = 0;  // A guess at the next.
 };
 
 }  // namespace trainyard

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "lib/base/numbers.h"
 #include "lib/formats/file_views.h"
@@ -10,47 +12,59 @@
 namespace trainyard {
 namespace {
 
-template <typename T>
-T LargestOf(std::span<const T> values) {
-  T largest = 0;
-#pragma omp simd reduction(max : largest)
-  for (size_t i = 0; i < values.size(); ++i) largest = values[i] > largest ? values[i] : largest;
-  return largest;
-}
-
-// Values of `width` bits each, lowest bit first. `packed` must hold them all.
-template <typename T>
-void UnpackBits(std::string_view packed, size_t width, std::span<T> out) {
+// Values of `width` bits each, lowest bit first, each put through `map`. `packed` must hold them
+// all.
+template <typename T, typename Map = std::identity>
+void UnpackBits(std::string_view packed, size_t width, std::span<T> out, Map map = {}) {
   const uint64_t mask = width == 64 ? UINT64_MAX : (uint64_t{1} << width) - 1;
   size_t i = 0;
   if (width <= 56 && packed.size() >= 8) {  // While one load of eight bytes has the whole value.
     const size_t quick = width == 0 ? 0 : std::min(out.size(), (packed.size() - 8) * 8 / width);
-    for (; i < quick; ++i) {
-      out[i] = (LoadLittleEndian<uint64_t>(&packed[i * width / 8]) >> (i * width % 8)) & mask;
+    for (size_t bit = 0; i < quick; ++i, bit += width) {
+      out[i] = map((LoadLittleEndian<uint64_t>(&packed[bit / 8]) >> (bit % 8)) & mask);
     }
   }
   for (; i < out.size(); ++i) {
     __uint128_t bits = 0;
     packed.copy(reinterpret_cast<char*>(&bits), sizeof bits, i * width / 8);
-    out[i] = static_cast<uint64_t>(bits >> (i * width % 8)) & mask;
+    out[i] = map(static_cast<uint64_t>(bits >> (i * width % 8)) & mask);
   }
 }
 
 template <typename T>
-bool DecodeRuns(std::string_view bytes, size_t width, std::span<T> out) {
-  if (width > 8 * sizeof(T)) return false;
+void FillRun(std::span<T> run, T value) {
+  if constexpr (sizeof(T) == 1) {
+    std::memset(run.data(), value, run.size());
+  } else {
+#pragma omp simd
+    for (size_t i = 0; i < run.size(); ++i) run[i] = value;
+  }
+}
+
+// Runs of repeated or bit-packed indices into `table`, which is a list of `size` values of type T.
+template <typename T>
+bool DecodeRuns(std::string_view bytes, size_t width, const char* table, size_t size,
+                std::span<T> out) {
+  if (width > 32 || size == 0) return false;
+  bool is_outside = false;
+  const auto look_up = [table, size, &is_outside](uint64_t index) {
+    if (index < size) [[likely]]
+      return LoadLittleEndian<T>(table + index * sizeof(T));
+    is_outside = true;
+    return T();
+  };
   for (ByteCursor in(bytes); !out.empty();) {
     const uint64_t header = in.Varint(), length = std::min<uint64_t>(header >> 1, UINT32_MAX);
     const bool is_packed = (header & 1) != 0;
     const std::span<T> run = out.first(std::min(out.size(), is_packed ? 8 * length : length));
     if (is_packed) {  // The last run may lack its padding.
       if (in.rest().size() * 8 < run.size() * width) return false;
-      UnpackBits(in.rest(), width, run);
+      UnpackBits(in.rest(), width, run, look_up);
       in.Skip(std::min(length * width, in.rest().size()));
     } else {
-      std::ranges::fill(run, static_cast<T>(in.Unsigned(CeilDiv<size_t>(width, 8))));
+      FillRun(run, look_up(in.Unsigned(CeilDiv<size_t>(width, 8))));
     }
-    if (in.failed()) return false;
+    if (in.failed() || is_outside) return false;
     out = out.subspan(run.size());
   }
   return true;
@@ -108,26 +122,22 @@ class ParquetValueDecoder {
 
   bool BooleanRuns() {
     return type_.physical == ParquetType::kBoolean &&
-           DecodeRuns(in_.Bytes(in_.Unsigned(4)), 1, NewNumbers<uint8_t>());
+           DecodeParquetLevels(in_.Bytes(in_.Unsigned(4)), 1, NewNumbers<uint8_t>());
   }
 
   bool FromDictionary(const ParquetValues& dictionary) {
-    std::vector<uint32_t> indices(count_);
     const size_t width = in_.Unsigned(1);
-    if (!DecodeRuns(in_.rest(), width, std::span(indices))) return false;
-    if (LargestOf<uint32_t>(indices) >= dictionary.count) return false;
-    if (type_.width > 0) {
-      const auto gather = type_.width == 4   ? &ParquetValueDecoder::Gather<uint32_t>
-                          : type_.width == 8 ? &ParquetValueDecoder::Gather<uint64_t>
-                          : type_.width == 2 ? &ParquetValueDecoder::Gather<uint16_t>
-                                             : &ParquetValueDecoder::Gather<uint8_t>;
-      (this->*gather)(dictionary.numbers, indices);
-      return true;
-    }
-    values.texts.reserve(count_);
-    for (const uint32_t index : indices) values.texts.push_back(dictionary.texts[index]);
+    const auto decode = [&](const void* table, auto out) {
+      return DecodeRuns(in_.rest(), width, static_cast<const char*>(table), dictionary.count, out);
+    };
+    const char* numbers = dictionary.numbers.data();
+    if (type_.width == 8) return decode(numbers, NewNumbers<uint64_t>());
+    if (type_.width == 4) return decode(numbers, NewNumbers<uint32_t>());
+    if (type_.width == 2) return decode(numbers, NewNumbers<uint16_t>());
+    if (type_.width == 1) return decode(numbers, NewNumbers<uint8_t>());
+    values.texts.resize(count_);
     values.memory = dictionary.memory;
-    return true;
+    return decode(dictionary.texts.data(), std::span(values.texts));
   }
 
   bool DeltaIntegers() {
@@ -187,14 +197,6 @@ class ParquetValueDecoder {
     return {numbers.get(), size};
   }
 
-  template <typename T>
-  void Gather(std::string_view table, std::span<const uint32_t> indices) {
-    const std::span<T> out = NewNumbers<T>();
-    for (size_t i = 0; i < out.size(); ++i) {
-      out[i] = LoadLittleEndian<T>(table.data() + indices[i] * sizeof(T));
-    }
-  }
-
   ParquetType type_;
   size_t count_;
   ByteCursor in_;
@@ -204,14 +206,17 @@ class ParquetValueDecoder {
 
 bool DecodeParquetLevels(std::string_view bytes, int max_level, std::span<uint8_t> levels) {
   const size_t width = std::bit_width(static_cast<unsigned>(max_level));
-  return DecodeRuns(bytes, width, levels) && LargestOf<uint8_t>(levels) <= max_level;
+  char themselves[256];
+  std::iota(themselves, themselves + max_level + 1, 0);
+  return DecodeRuns(bytes, width, themselves, max_level + 1, levels);
 }
 
 size_t CountByte(std::span<const uint8_t> bytes, uint8_t wanted) {
-  uint32_t count = 0;
-#pragma omp simd reduction(+ : count)
-  for (size_t i = 0; i < bytes.size(); ++i) count += bytes[i] == wanted ? 1 : 0;
-  return count;
+  // Levels are mostly all alike, which the C library tells quickest.
+  if (!bytes.empty() && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0) {
+    return bytes[0] == wanted ? bytes.size() : 0;
+  }
+  return std::ranges::count(bytes, wanted);
 }
 
 absl::StatusOr<ParquetValues> DecodeParquetValues(int64_t encoding, ParquetType type, size_t count,

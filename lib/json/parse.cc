@@ -146,10 +146,11 @@ std::string ExplainJsonFault(rapidjson::ParseErrorCode code, std::string_view re
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view name, int first_line) {
-  constexpr unsigned kFlags =
-      rapidjson::kParseIterativeFlag | rapidjson::kParseValidateEncodingFlag |
-      rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
-  rapidjson::MemoryStream stream(text.data(), text.size());
+  constexpr unsigned kFlags = rapidjson::kParseIterativeFlag |
+                              rapidjson::kParseNumbersAsStringsFlag |
+                              rapidjson::kParseNanAndInfFlag;
+  // The text ends for the parser at a bad byte. Its own check of the encoding is far slower.
+  rapidjson::MemoryStream stream(text.data(), ValidUtf8Bytes(text));
   JsonBuilder builder(text, stream, first_line);
   rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, builder);
   if (result && stream.Tell() < text.size()) {  // RapidJSON takes a zero byte for the end.

@@ -175,6 +175,8 @@ absl::Status RowSamples::Add(const Json& row, Batch& batch) const {
 }
 
 bool RowSamples::AddInPlace(const ColumnRow& row, Batch& batch) const {
+  thread_local std::vector<std::string> scratch;
+  scratch.resize(std::max(scratch.size(), row.group->children.size()));
   std::vector<IdList> lists;
   for (const auto& column : row.group->children) {
     if (column->kind != ColumnArray::Kind::kList) return false;
@@ -185,8 +187,11 @@ bool RowSamples::AddInPlace(const ColumnRow& row, Batch& batch) const {
     }
     if (column->IsNull(row.index)) continue;
     const uint64_t begin = column->offsets[row.index], end = column->offsets[row.index + 1];
-    lists.push_back({column->name, end - begin, nullptr, items.dtype,
-                     items.numbers.data() + begin * DtypeBytes(items.dtype)});
+    if (end - begin > kMaxRowValues) return false;
+    const absl::StatusOr<std::string_view> bytes =
+        items.Numbers(begin, end - begin, scratch[lists.size()]);
+    if (!bytes.ok()) return false;
+    lists.push_back({column->name, end - begin, nullptr, items.dtype, bytes->data()});
   }
   const IdList* inputs = reader.is_told() ? nullptr : FindInputIds(lists);
   return inputs != nullptr && AddIdLists(*this, lists, *inputs, batch).ok();

@@ -26,23 +26,23 @@ size_t SharedBytes(std::string_view a, std::string_view b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-// Turns byte offsets in a text, asked for in rising order, into indices of its tokens. An end token
-// is found in both, so only the stretch since the last one is tokenised again.
+// Turns byte offsets in a text, asked for in rising order, into indices of its tokens. A special
+// token is found in both, so only the stretch since its last use is tokenised again.
 class TokenLocator {
  public:
-  TokenLocator(const ChatSample& sample, const Tokenizer& tokenizer, std::string_view end_text,
-               Token end_token)
-      : sample_(sample), tokenizer_(tokenizer), end_text_(end_text), end_token_(end_token) {}
+  TokenLocator(const ChatSample& sample, const Tokenizer& tokenizer, std::string_view special_text,
+               Token special)
+      : sample_(sample), tokenizer_(tokenizer), special_text_(special_text), special_(special) {}
 
   // The first token that does not lie wholly before `offset`. If one lies across it, `rounds_up`
   // gives the next.
   size_t At(size_t offset, bool rounds_up) {
     const std::string_view before = std::string_view(sample_.text).substr(0, offset);
     for (size_t found = 0;
-         !end_text_.empty() &&
-         (found = before.find(end_text_, anchor_byte_ + passed_)) != std::string_view::npos;) {
+         !special_text_.empty() &&
+         (found = before.find(special_text_, anchor_byte_ + passed_)) != std::string_view::npos;) {
       const auto token =
-          std::find(sample_.ids.begin() + anchor_token_ + passed_, sample_.ids.end(), end_token_);
+          std::find(sample_.ids.begin() + anchor_token_ + passed_, sample_.ids.end(), special_);
       if (token == sample_.ids.end()) break;
       anchor_byte_ = found;
       anchor_token_ = token - sample_.ids.begin();
@@ -60,8 +60,8 @@ class TokenLocator {
  private:
   const ChatSample& sample_;
   const Tokenizer& tokenizer_;
-  std::string_view end_text_;
-  Token end_token_;
+  std::string_view special_text_;
+  Token special_;
   size_t anchor_byte_ = 0, anchor_token_ = 0, passed_ = 0;
   std::vector<Token> stretch_;
 };
@@ -110,7 +110,7 @@ absl::StatusOr<ChatTemplate> ChatTemplate::Load(FileSystem& files, const Tokeniz
     }
   }
   chat.fingerprint_ = HashJson(Json::List({source, chat.special_tokens_}));
-  chat.FindEndToken();
+  chat.FindAnswerTokens();
   return chat;
 }
 
@@ -121,8 +121,8 @@ void ChatTemplate::AddVariables(Json& conversation, bool add_generation_prompt) 
   for (const auto& [key, piece] : special_tokens_.members()) conversation.Set(key, piece);
 }
 
-// It is the special token that comes right after an answer.
-void ChatTemplate::FindEndToken() {
+// They are the last special token before an answer, and the one right after it.
+void ChatTemplate::FindAnswerTokens() {
   Json probe = *ParseJson(
       Cat(R"({"messages":[{"role":"user","content":"Hi"},{"role":"assistant","content":")",
           kAnswerMark, "\"}]}"),
@@ -132,6 +132,13 @@ void ChatTemplate::FindEndToken() {
   const size_t mark = text.find(kAnswerMark);
   if (mark == std::string::npos) return;
   std::vector<Token> ids;
+  tokenizer_->Encode(std::string_view(text).substr(0, mark), ids);
+  for (const Token id : ids) {
+    if (tokenizer_->IsSpecial(id)) opening_token_ = id;
+  }
+  if (opening_token_)
+    opening_text_ = tokenizer_->Decode({&*opening_token_, 1}, Tokenizer::DecodeStyle::kEverything);
+  ids.clear();
   tokenizer_->Encode(StripLeft(std::string_view(text).substr(mark + kAnswerMark.size())), ids);
   if (ids.empty() || !tokenizer_->IsSpecial(ids[0])) return;
   end_token_ = ids[0];
@@ -194,10 +201,11 @@ absl::StatusOr<ChatSample> ChatTemplate::Encode(Json conversation) const {
   }
   ChatSample sample = {std::move(rendering.text)};
   tokenizer_->Encode(sample.text, sample.ids);
-  TokenLocator locator(sample, *tokenizer_, end_text_, end_token_.value_or(-1));
+  TokenLocator begins(sample, *tokenizer_, opening_text_, opening_token_.value_or(-1));
+  TokenLocator ends(sample, *tokenizer_, end_text_, end_token_.value_or(-1));
   for (const ByteSpan& span : rendering.generated) {
-    const size_t begin = locator.At(span.begin, false),
-                 end = std::max(begin, locator.At(span.end, true));
+    const size_t begin = begins.At(span.begin, false),
+                 end = std::max(begin, ends.At(span.end, true));
     const bool ended =
         std::any_of(sample.ids.begin() + begin, sample.ids.begin() + end,
                     [&](Token id) { return id == end_token_ || id == tokenizer_->specials().eos; });

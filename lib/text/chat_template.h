@@ -47,14 +47,14 @@ class ChatTemplate {
  private:
   ChatTemplate() = default;
   void AddVariables(Json& conversation, bool add_generation_prompt) const;
-  void FindEndToken();
+  void FindAnswerTokens();
   absl::StatusOr<std::vector<ByteSpan>> LocateAnswers(Json& variables, std::string_view text) const;
 
   const Tokenizer* tokenizer_ = nullptr;
   JinjaTemplate jinja_;
   Json special_tokens_;  // bos_token and the like.
-  std::optional<Token> end_token_;
-  std::string end_text_;
+  std::optional<Token> opening_token_, end_token_;
+  std::string opening_text_, end_text_;
   uint64_t fingerprint_ = 0;
 };
 

@@ -32,6 +32,8 @@ class PieceTrie {
     }
   }
 
+  bool MayStart(char byte) const { return first_nodes_[static_cast<uint8_t>(byte)] != 0; }
+
   Match LongestPrefix(std::string_view text) const {
     Match longest;
     ForEachPrefix(text, [&](Match match) { longest = match; });

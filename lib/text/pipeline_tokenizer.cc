@@ -34,6 +34,7 @@ class AddedTokens {
   template <typename Encode>
   void Extract(std::string_view text, std::vector<Token>& ids, const Encode& encode) const {
     for (size_t at = 0; !trie_.empty() && at < text.size();) {
+      while (at + 1 < text.size() && !trie_.MayStart(text[at])) ++at;
       const PieceTrie::Match match = trie_.LongestPrefix(text.substr(at));
       if (match.size == 0) {
         ++at;

@@ -92,7 +92,7 @@ def text() -> None:
 
 
 def token_lists(form: str) -> None:
-    """Rows as a tokenising `map` leaves them, read by datasets in its quickest way."""
+    """Rows as a tokenising `map` leaves them. A trainer gets them from datasets as lists."""
     path = Path("lists.parquet" if form == "parquet" else "lists")
     if not path.exists():
         ids = [RANDOM.zipf(1.2, RANDOM.integers(LENGTH // 2, LENGTH)) % 50257 for _ in range(32000)]
@@ -104,7 +104,7 @@ def token_lists(form: str) -> None:
         rows = datasets.Dataset.from_dict(columns, features)
         rows.to_parquet(path) if form == "parquet" else rows.save_to_disk(path)
 
-    def with_datasets(output: str) -> int:
+    def with_datasets(output: str | None) -> int:
         if form == "parquet":
             rows = datasets.IterableDataset.from_parquet(str(path))
         else:
@@ -112,10 +112,11 @@ def token_lists(form: str) -> None:
         batches = rows.with_format(output).iter(BATCH)
         return sum(len(ids) for batch in batches for ids in batch["input_ids"])
 
-    theirs, tokens = min(timed(partial(with_datasets, output)) for output in ("numpy", "torch"))
+    usual, tokens = timed(partial(with_datasets, None), 1)
+    quickest = timed(partial(with_datasets, "numpy"))[0]
     seconds, counted = ours(f"--data {path}", shuffle=False)
     assert counted == tokens
-    report(f"{form}: 32,000 lists of tokens", seconds, {"datasets": theirs})
+    report(f"{form}: 32,000 lists of tokens", seconds, {"datasets": usual, "datasets as NumPy views": quickest})
 
 
 datasets.disable_progress_bars()

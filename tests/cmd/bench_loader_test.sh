@@ -175,6 +175,7 @@ test_parquet_and_arrow_give_their_lists_of_ids() {
   for path in plain.parquet stream.arrow saved; do
     equal "$(ids --data "$tables/$path" --steps-per-epoch 2)" "$want"
   done
+  equal "$(ids --data "$tables/odd/long.arrow")" "$(jq -c -n '[[range(300)], [range(100; 300)]]')"
   cp -r "$tables/saved/train" saved
   rm saved/data-00001-*
   exits 1 bench-loader --data saved

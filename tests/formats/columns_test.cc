@@ -71,6 +71,13 @@ TEST_CASE("a type that is not read is refused by name, and only if it is wanted"
       "t: row 2: the field \"raw\": holds bytes that are not UTF-8 text"])"));
 }
 
+TEST_CASE("long lists, whose items stay in the file, read the same", "[columns]") {
+  MemoryFileSystem files = {{"t", TableFixture("odd/long.arrow")}};
+  Json want = Json::List();
+  for (int i = 100; i < 300; ++i) want.Push(i);
+  CHECK(RowsOfSplit(files, "t").items().at(1)["input_ids"] == want);
+}
+
 TEST_CASE("a codec that is not read is refused by name", "[columns]") {
   MemoryFileSystem files = {{"b", TableFixture("odd/brotli.parquet")},
                             {"l", TableFixture("odd/lz4.arrow")}};
