@@ -30,21 +30,21 @@ test: ## Install what is missing, build, and run the unit and end-to-end tests
 	@$(MAKE) all $(BUILD)/tests/unit
 	@tests/run $(BUILD) --unit tests/cmd/*_test.sh
 
-SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 test-sanitized: ## Run the same tests under AddressSanitizer and UBSan
-	@$(MAKE) test BUILD=$(BUILD)/sanitized STATIC=0 CXXFLAGS='$(SANITIZE)'
+	@$(MAKE) test BUILD=$(BUILD)/sanitized STATIC=0 UNITS=1 CXXFLAGS='-O0 $(SANITIZE)'
 
 CLANG := clang++ -Wno-unknown-warning-option -Wno-pass-failed
 test-threads: ## Run the same tests under ThreadSanitizer
 	@scripts/setup clang
-	@TSAN_OPTIONS=ignore_noninstrumented_modules=1 $(MAKE) test BUILD=$(BUILD)/threads STATIC=0 \
-	  CXX='$(CLANG)' CXXFLAGS='-O1 -gline-tables-only -fsanitize=thread'
+	@TSAN_OPTIONS=ignore_noninstrumented_modules=1 $(MAKE) test BUILD=$(BUILD)/threads STATIC=0 UNITS=1 \
+	  CXX='$(CLANG)' CXXFLAGS='-O0 -gline-tables-only -fsanitize=thread'
 
 FUZZ_SECONDS ?= 300
 fuzz: ## Fuzz each parser for FUZZ_SECONDS under ASan and UBSan (ONLY=NAME picks one)
 	@scripts/setup build test clang
 	@$(MAKE) $(BUILD)/fuzz/tests/fuzz BUILD=$(BUILD)/fuzz STATIC=0 CXX='$(CLANG)' TEST_CXXFLAGS= \
-	  CXXFLAGS='$(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -fsanitize-ignorelist=tests/fuzz/ignored.txt'
+	  CXXFLAGS='-O1 $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -fsanitize-ignorelist=tests/fuzz/ignored.txt'
 	@scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
 
 test-integration: ## Run the tests that need downloads, emulators or servers
@@ -57,9 +57,10 @@ bench: ## Time the commands beside their peers (ONLY=NAME picks one of scripts/b
 	@$(MAKE) all $(BUILD)/bench/peak
 	@scripts/bench/run $(BUILD) $(ONLY)
 
-lint: $(EMBEDDED) ## Run the formatters' checks, the linters and the layer check
+TIDY_UNITS := $(call units,$(shell find cmd lib tests scripts -name '*.cc'))
+lint: $(EMBEDDED) $(TIDY_UNITS) ## Run the formatters' checks, the linters and the layer check
 	@scripts/setup build test lint
-	@scripts/lint $(BUILD) -std=c++20 -fopenmp $(PROJECT_CPPFLAGS)
+	@scripts/lint $(BUILD) '$(TIDY_UNITS)' -std=c++20 -fopenmp $(PROJECT_CPPFLAGS)
 
 format: ## Reformat the C++ sources in place
 	@git ls-files -z --cached --others --exclude-standard '*.cc' '*.h' | xargs -0 clang-format -i

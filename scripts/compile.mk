@@ -3,7 +3,12 @@
 SIMD_SOURCES := $(sort $(wildcard lib/kernels/simd/*.cc))
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(sort $(shell find lib -name '*.cc')))
 TEST_SOURCES := $(sort $(shell find tests -name '*.cc'))
-objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(1))
+
+# A folder's sources can also be taken as one unit, which is what clang-tidy sees. With UNITS=1 the
+# compiler does too: a clean build is then far quicker, and a small change far slower.
+ALONE := tests/support/main.cc
+units = $(sort $(patsubst %/,$(BUILD)/units/%.cc,$(dir $(filter-out $(ALONE),$(1))))) $(filter $(ALONE),$(1))
+objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(if $(UNITS),$(patsubst $(BUILD)/units/%.cc,%.unit.cc,$(call units,$(1))),$(1)))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) \
   $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.cc=$(BUILD)/obj/%.$(isa).o))
 LIBRARY := $(BUILD)/libtrainyard.a
@@ -22,9 +27,11 @@ FLAG_FILE := $(BUILD)/flags
 
 # Everything is compiled again when the compiler or its flags change, and only then.
 FLAGS_NOW = $(COMPILE) $(TEST_CXXFLAGS) $(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
+write_if_changed = @mkdir -p $(@D) && $(1) >$@.new && if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 $(FLAG_FILE): FORCE
-	@mkdir -p $(@D) && echo $(filter-out -Werror,$(FLAGS_NOW)) >$@.new && \
-	  if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	$(call write_if_changed,echo $(filter-out -Werror,$(FLAGS_NOW)))
+$(BUILD)/units/%.cc: FORCE
+	$(call write_if_changed,printf '\043include "%s"\n' $(filter-out $(ALONE),$(sort $(wildcard $*/*.cc))))
 .PHONY: FORCE
 
 $(BUILD)/embedded/%.inc: %
@@ -44,6 +51,10 @@ $(BUILD)/obj/%.o: %.cc $(LIB_PCH).gch | $(EMBEDDED)
 	$(call say,CXX,$<) $(COMPILE) -include $(LIB_PCH) -c $< -o $@
 $(BUILD)/obj/tests/%.o: tests/%.cc $(TEST_PCH).gch
 	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -include $(TEST_PCH) -c $< -o $@
+$(BUILD)/obj/%.unit.o: $(BUILD)/units/%.cc $(LIB_PCH).gch | $(EMBEDDED)
+	$(call say,CXX,$*) $(COMPILE) -Wno-subobject-linkage -include $(LIB_PCH) -c $< -o $@
+$(BUILD)/obj/tests/%.unit.o: $(BUILD)/units/tests/%.cc $(TEST_PCH).gch
+	$(call say,CXX,tests/$*) $(COMPILE) $(TEST_CXXFLAGS) -Wno-subobject-linkage -include $(TEST_PCH) -c $< -o $@
 $(BUILD)/obj/tests/support/main.o: tests/support/main.cc $(FLAG_FILE)
 	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -c $< -o $@
 
