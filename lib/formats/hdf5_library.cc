@@ -132,6 +132,7 @@ absl::Status Hdf5Session::Failure(std::string_view doing) const {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest, &cause);
+  H5Eclear2(H5E_DEFAULT);  // The library would leak it when this thread ends.
   const std::string& path = input_.file->path();
   if (cause.starts_with("truncated file")) {
     return DamagedError(path, ": has ", input_.file->size_bytes(), " bytes of the ",
