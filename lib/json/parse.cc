@@ -85,6 +85,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
     return Close(count);
   }
 
+  bool is_too_large() const { return count_ > kMaxJsonValues; }
   Json Take() { return std::move(values_.front()); }
 
   // Offsets must not fall from call to call.
@@ -96,7 +97,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
  private:
   bool Add(Json value) {
     values_.emplace_back(std::move(value)).set_line(LineAt(stream_.Tell()));
-    return true;
+    return ++count_ <= kMaxJsonValues;
   }
   Json& ContainerOfLast(size_t count) { return values_[values_.size() - count - 1]; }
   bool Close(size_t count) {
@@ -110,6 +111,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   int line_;
   size_t next_newline_;
   int depth_ = 0;
+  size_t count_ = 0;
   std::vector<Json> values_;
   std::vector<std::string> keys_;
 };
@@ -158,6 +160,10 @@ absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view name, int
   }
   if (result) return builder.Take();
   const size_t offset = std::min(result.Offset(), text.size());
+  if (builder.is_too_large()) {
+    return LimitError(name, ":", builder.LineAt(offset), ": one JSON value holds over ",
+                      HumanCount(kMaxJsonValues), " others; for a table, use JSON lines");
+  }
   return InvalidError(name, ":", builder.LineAt(offset), ": ",
                       ExplainJsonFault(result.Code(), text.substr(offset)));
 }

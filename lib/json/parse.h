@@ -10,6 +10,7 @@ namespace trainyard {
 
 // How deep lists and objects may nest, in any syntax. Code that walks a Json may recurse.
 inline constexpr int kMaxNesting = 200;
+inline constexpr size_t kMaxJsonValues = 8'000'000;  // In one document.
 inline constexpr size_t kMaxJsonFileBytes = 256 << 20;
 
 // One JSON value in UTF-8. As in Python, bare NaN and Infinity are numbers, and the last of a

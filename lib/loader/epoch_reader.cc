@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "lib/base/numbers.h"
 #include "lib/base/stopwatch.h"
 
 namespace trainyard {
@@ -94,10 +95,13 @@ void EpochReader::Work() {
 }
 
 absl::StatusOr<const Batch*> EpochReader::NextLoaded() {
-  while (true) {
+  constexpr size_t kMaxBadRowsTogether = 10'000;
+  for (size_t bad = 0; bad < kMaxBadRowsTogether; bad += current_->bad_rows.size()) {
     ASSIGN_OR_RETURN(const Batch* batch, NextFilled());
     if (batch == nullptr || batch->samples > 0) return batch;
   }
+  return InvalidError(HumanCount(kMaxBadRowsTogether),
+                      " rows in a row are bad, so the rest is not read");
 }
 
 absl::StatusOr<const Batch*> EpochReader::NextFilled() {

@@ -162,6 +162,13 @@ test_the_users_own_loader_is_timed_and_stopped() {
   equal "$(jq -c '.bench.loaders[0] | [.steps, .partial, .stopped_by]' out)" '[1,true,"interrupt"]'
 }
 
+test_endless_bad_rows_end_the_run() {
+  { yes '{}' || true; } | head -n 10100 >bad.jsonl
+  exits 1 bench-loader --data bad.jsonl
+  holds err 'bad.jsonl:20: the row has no' 'more bad rows are not shown' '10,000 rows in a row are bad'
+  equal "$(wc -l <err)" 23
+}
+
 test_a_following_estimate_knows_the_tokens() {
   echo "{model: {path: gpt2}, train: {sequence_length: 4}, data: {path: $H5/layouts/$(basename "$(compgen -G "$H5/layouts/*.h5" | head -n 1)")}}" >job.yaml
   exits 0 estimate job.yaml
