@@ -51,7 +51,7 @@ test_the_controllers_pods_really_run() {
   printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$ROOT/scripts/peer-python" \
     "$ROOT/tests/integration/loopback_torchrun.py" >bin/torchrun
   chmod +x bin/torchrun
-  "$ROOT/scripts/peer-python" -c '' # Installs PyTorch, if need be, before two pods both try to.
+  peer_python -c '' # Installs PyTorch, if need be, before two pods both try to.
   PATH=$PWD/bin:$PATH
   cat >reduce.py <<'PYTHON'
 import os, sys, torch, torch.distributed as group

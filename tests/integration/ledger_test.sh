@@ -4,7 +4,7 @@ test_200_kills_at_random_times_lose_and_duplicate_nothing() {
   mkdir run
   cp "$ROOT/testdata/run/output/spiece.model" run
   for step in $(seq 12); do cp -r "$ROOT/testdata/run/output/checkpoint-$((step % 3 * 300 + 300))" "run/checkpoint-$step"; done
-  line=(eval-ckpt --mode all --task "$ROOT/testdata/run/dates.yaml" --num-examples 30 run --output-dir)
+  line=(eval-ckpt --threads 1 --mode all --task "$ROOT/testdata/run/dates.yaml" --num-examples 30 run --output-dir)
   start=$(date +%s%N)
   "${line[@]}" want >/dev/null
   whole_us=$((($(date +%s%N) - start) / 1000))

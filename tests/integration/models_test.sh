@@ -49,7 +49,7 @@ test_a_download_resumes() {
 
 test_published_tokenizers_agree_with_their_libraries_on_10000_lines() {
   cp "$(hub_model google-t5/t5-small)/spiece.model" . # Alone, so that it gains no extra ids.
-  light_python "$ROOT/scripts/fixtures/tokenizers_fixture.py" answers.jsonl "$PWD/spiece.model" \
+  peer_python "$ROOT/scripts/fixtures/tokenizers_fixture.py" answers.jsonl "$PWD/spiece.model" \
     "$(hub_model google-t5/t5-small)/tokenizer.json" "$(hub_model google/flan-t5-small)/tokenizer.json" \
     "$(hub_model openai-community/gpt2)/tokenizer.json" "$ROOT"/testdata/tokenizers/*.{model,json}
   TOKENIZER_ANSWERS=$PWD/answers.jsonl "$BUILD/tests/unit" '[published-tokenizers]'
@@ -57,7 +57,7 @@ test_published_tokenizers_agree_with_their_libraries_on_10000_lines() {
 
 test_tensorboard_opens_our_events() {
   eval-ckpt --mode all --task "$ROOT/testdata/run/dates.yaml" --output-dir evals "$ROOT/testdata/run/output" >out
-  equal "$(light_python -c '
+  equal "$(peer_python -c '
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 for point in EventAccumulator("evals/inference_eval/dates").Reload().Scalars("eval/accuracy"):
     print(point.step, f"{point.value:g}")')" "$(jq -r '"\(.step) \(.metrics.accuracy)"' out)"

@@ -52,14 +52,4 @@ hub_model() {
   echo "$folder"
 }
 
-# A Python with the light peers that integration tests call.
-light_python() {
-  local folder=$BUILD/light-peers
-  if [ ! -e "$folder/ready" ]; then
-    "$ROOT/scripts/setup" python
-    python3 -m venv "$folder"
-    "$folder/bin/pip" install -q boto3 sentencepiece tokenizers tensorboard
-    touch "$folder/ready"
-  fi
-  "$folder/bin/python" -B "$@"
-}
+peer_python() { "$ROOT/scripts/peer-python" "$@"; }

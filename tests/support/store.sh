@@ -24,12 +24,12 @@ start_store() {
   # It leaves a socket file for each port.
   for part in "${ports[@]}"; do litter+=("/tmp/seaweedfs-*-${part#*=}.sock"); done
   mkdir -p probe && head -c 100000 /dev/zero >probe/bytes
-  light_python -c ''
+  peer_python -c ''
   eventually upload probe runs probe
 }
 
 # upload FOLDER BUCKET PREFIX: past any proxy.
-upload() { AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT light_python "$ROOT/tests/support/upload.py" "$@"; }
+upload() { AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT peer_python "$ROOT/tests/support/upload.py" "$@"; }
 
 # start_proxy OPTION...: puts faulty_proxy.py before the store. It lists requests in requests.txt.
 start_proxy() {
