@@ -13,7 +13,13 @@ namespace trainyard {
 // Keys and values are kept in pages of this many positions. Within a page, one head has
 //   keys    [head_dim][kPageTokens]
 //   values  [kPageTokens][PaddedHeadDim(head_dim)]
-inline constexpr size_t kPageTokens = 16;
+//
+// A paired head takes half that room: it is stored as one of head_dim / 2, whose 32-bit word i
+// holds elements i and i + head_dim / 2 as bfloat16.
+inline constexpr size_t kPageTokens = 16, kMaxPairedHeadDim = 256;
+constexpr bool CanPairHead(size_t head_dim) {
+  return head_dim % 32 == 0 && head_dim <= kMaxPairedHeadDim;
+}
 [[gnu::always_inline]] constexpr size_t PaddedHeadDim(size_t head_dim) {
   return (head_dim + 15) / 16 * 16;
 }
@@ -36,6 +42,7 @@ struct Attention {
   // Null, or indexed by key position minus query position, with kPageTokens to spare at each end.
   const float* bias = nullptr;
   float* scratch = nullptr;
+  bool paired = false;
 };
 
 struct Norm {
@@ -47,6 +54,9 @@ struct Norm {
 
 struct LayerKernels {
   void (*attend)(const Attention& attention);
+
+  // Each row of `in` as the half as many words of a paired head.
+  void (*pair)(const Rows& in, const Rows& out);
 
   // `out` may be `in`.
   void (*normalize)(const Rows& in, const Norm& norm, const Rows& out);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/kernels/isa.h"
 #include "lib/kernels/transpose.h"
 
 namespace trainyard {
@@ -18,16 +19,23 @@ PagePool::Page PagePool::Take() {
 
 void PagePool::Store(float* const* pages, size_t layer, size_t head, size_t position,
                      const Rows& keys, const Rows& values) const {
-  const size_t stride = PaddedHeadDim(values.width);
+  const size_t words = keys_size_ / kPageTokens, stride = PaddedHeadDim(words);
   for (size_t done = 0, count = 0; done < keys.count; done += count) {
     float* page = pages[(position + done) / kPageTokens];
     const size_t slot = (position + done) % kPageTokens;
     count = std::min(keys.count - done, kPageTokens - slot);
-    Transpose(keys.Slice(done, count), page + keys_offset(layer, head) + slot, kPageTokens);
-    for (size_t i = 0; i < count; ++i) {
-      std::copy_n(values[done + i], values.width,
-                  page + values_offset(layer, head) + (slot + i) * stride);
+    const Rows stored_values = {page + values_offset(layer, head) + slot * stride, count, words,
+                                stride};
+    float paired_keys[kPageTokens * kMaxPairedHeadDim / 2];
+    const Rows ready_keys =
+        paired_ ? Rows{paired_keys, count, words, words} : keys.Slice(done, count);
+    if (paired_) {
+      Dispatch<LayerKernels>().pair(keys.Slice(done, count), ready_keys);
+      Dispatch<LayerKernels>().pair(values.Slice(done, count), stored_values);
+    } else {
+      for (size_t i = 0; i < count; ++i) std::copy_n(values[done + i], words, stored_values[i]);
     }
+    Transpose(ready_keys, page + keys_offset(layer, head) + slot, kPageTokens);
   }
 }
 

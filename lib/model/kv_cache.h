@@ -16,14 +16,17 @@ class PagePool {
  public:
   using Page = std::shared_ptr<float>;
 
-  PagePool(size_t layers, size_t heads, size_t head_dim)
-      : heads_(heads),
-        keys_size_(kPageTokens * head_dim),
-        head_size_(keys_size_ + kPageTokens * PaddedHeadDim(head_dim)),
+  // With `may_round`, heads are paired if their size allows.
+  PagePool(size_t layers, size_t heads, size_t head_dim, bool may_round = false)
+      : paired_(may_round && CanPairHead(head_dim)),
+        heads_(heads),
+        keys_size_(kPageTokens * head_dim / (paired_ ? 2 : 1)),
+        head_size_(keys_size_ + kPageTokens * PaddedHeadDim(keys_size_ / kPageTokens)),
         page_size_(layers * heads * head_size_) {}
 
   Page Take();
 
+  bool paired() const { return paired_; }
   size_t page_size() const { return page_size_; }  // In floats.
   size_t pages_in_use() const { return pages_made_ - free_.size(); }
   size_t keys_offset(size_t layer, size_t head) const {
@@ -38,6 +41,7 @@ class PagePool {
              const Rows& values) const;
 
  private:
+  bool paired_;
   size_t heads_, keys_size_, head_size_, page_size_;
   Arena arena_;
   size_t pages_made_ = 0;

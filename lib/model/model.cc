@@ -180,6 +180,7 @@ absl::StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, Weig
                                                  std::string_view name) {
   auto model = std::make_unique<Model>();
   model->config = config;
+  model->precision = options.precision;
   RETURN_IF_ERROR(ModelLoader(*model, options, name).Load(source));
   return model;
 }

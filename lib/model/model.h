@@ -33,6 +33,7 @@ struct LayerStack {
 // A model's weights, packed for the kernels.
 struct Model {
   ModelConfig config;
+  Precision precision = Precision::kFloat32;
   const float* embedding = nullptr;  // [vocab][D]; null if the head serves.
   const float* positions = nullptr;  // [learned_positions][D]
   LayerStack encoder, decoder;

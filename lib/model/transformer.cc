@@ -35,7 +35,8 @@ Transformer::Transformer(const Model& model)
     : model_(model),
       shape_(model.config.shape),
       output_(model.head),
-      pool_(shape_.decoder_layers, shape_.kv_heads, shape_.head_dim),
+      pool_(shape_.decoder_layers, shape_.kv_heads, shape_.head_dim,
+            model.precision != Precision::kFloat32),
       encoder_pool_(1, shape_.kv_heads, shape_.head_dim),
       page_budget_(CacheBudgetBytes(shape_) / (pool_.page_size() * sizeof(float))),
       turns_(model.config.rotary_frequencies) {
@@ -282,6 +283,7 @@ void Transformer::Attend(std::span<const Attention> first_heads, const PagePool&
       attention.out = Columns(attention.out, head * dim, dim);
       attention.keys_offset = pool.keys_offset(layer, head / group);
       attention.values_offset = pool.values_offset(layer, head / group);
+      attention.paired = pool.paired();
       attention.scale = config().attention_scale;
       attention.bias = bias != nullptr ? bias->OfHead(head) : nullptr;
       attention.scratch = scratch[thread];

@@ -200,6 +200,7 @@ absl::StatusOr<ChatSample> ChatTemplate::Encode(Json conversation) const {
     ASSIGN_OR_RETURN(rendering.generated, LocateAnswers(conversation, rendering.text));
   }
   ChatSample sample = {std::move(rendering.text)};
+  sample.ids.reserve(sample.text.size() / 3);
   tokenizer_->Encode(sample.text, sample.ids);
   TokenLocator begins(sample, *tokenizer_, opening_text_, opening_token_.value_or(-1));
   TokenLocator ends(sample, *tokenizer_, end_text_, end_token_.value_or(-1));

@@ -62,7 +62,11 @@ absl::Status AppendAlpacaTurns(const Json& row, const Json& names, Json& turns) 
 }  // namespace
 
 Json ChatTurn(std::string_view role, Json content) {
-  return Json::Object({{"role", role}, {"content", std::move(content)}});
+  Json::Members members;
+  members.reserve(2);
+  members.emplace_back("role", role);
+  members.emplace_back("content", std::move(content));
+  return Json::Object(std::move(members));
 }
 
 std::string SpokenText(const Json& turn) {
@@ -98,6 +102,7 @@ std::optional<ChatFormat> RecogniseChatFormat(const Json& row) {
 
 absl::StatusOr<Json> NormaliseTurns(const Json& turns, const Json& names) {
   Json normal = Json::List();
+  normal.mutable_items().reserve(turns.items().size());
   for (const Json& turn : turns.items()) {
     const bool is_sharegpt = turn.Find("role") == nullptr && turn.Find("from") != nullptr;
     const std::string_view role_key = Renamed(names, "role", is_sharegpt ? "from" : "role");
@@ -144,6 +149,7 @@ absl::StatusOr<Json> ConversationOfRow(const Json& row, ChatFormat format, const
     turns.mutable_items().insert(turns.items().begin(), ChatTurn("system", system));
   }
   Json conversation;
+  conversation.mutable_members().reserve(8);  // A template adds its own variables.
   conversation.Set("messages", std::move(turns));
   const Json& tools = NamedField(row, names, "tools");
   Json listed = tools.is_string() ? ParseJson(tools.as_string(), "").value_or(Json()) : tools;

@@ -12,6 +12,8 @@ namespace {
 class Interpreter {
  public:
   absl::StatusOr<Rendering> Run(const Node& root, const Json& variables, std::string_view name) {
+    names_.reserve(variables.members().size() + 8);
+    out_.text.reserve(1000);
     for (const auto& [key, value] : variables.members())
       names_.emplace_back(key, run_.FromJson(value));
     Execute(root);

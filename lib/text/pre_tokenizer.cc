@@ -13,10 +13,12 @@ constexpr std::string_view kByteLevelPattern =
 constexpr std::string_view kLlamaPatternStart =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)";
 
-// Where a word of ASCII letters at `at`, after an optional space, ends; or `at` if there is none or
-// it might go on in another script. Most of a text is such words, and this is quicker
-// than a search.
+// Where a lone comma or full stop at `at` ends, or a word of ASCII letters after an optional space;
+// or `at` if there is none or it might go on in another script. Most of a text is such words, and
+// this is quicker than a search.
 size_t PlainWordEnd(std::string_view text, size_t at) {
+  if ((text[at] == ',' || text[at] == '.') && at + 1 < text.size() && text[at + 1] == ' ')
+    return at + 1;
   const size_t first = at + (text[at] == ' ' ? 1 : 0);
   size_t end = first;
   while (end < text.size() && static_cast<uint8_t>((text[end] | 0x20) - 'a') < 26) ++end;
@@ -65,6 +67,7 @@ absl::Status PreTokenizer::AddStep(const Json& description) {
     if (FlagOf(description, "split", true)) pattern = Cat("\\Q", step.space_mark);
   } else if (type == "Digits") {
     pattern = FlagOf(description, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)";
+    step.seeks_digits = true;
   } else if (type == "Punctuation") {
     pattern = R"([\p{P}!-/:-@\[-`{-~])";
   } else if (type == "WhitespaceSplit") {
@@ -115,7 +118,12 @@ void PreTokenizer::Cut(const Step& step, std::string_view text, Emit emit) {
   for (size_t from = 0; from < text.size();) {
     Regex::Span match = {from, step.takes_plain_words ? PlainWordEnd(text, from) : from};
     if (match.end == from) {
-      const std::optional<Regex::Span> found = step.pattern->Find(text, from);
+      const auto is_plain = [](char byte) {
+        return (byte & 0x80) == 0 && (byte < '0' || byte > '9');
+      };
+      while (step.seeks_digits && from < text.size() && is_plain(text[from])) ++from;
+      const std::optional<Regex::Span> found =
+          from < text.size() ? step.pattern->Find(text, from) : std::nullopt;
       if (!found) break;
       match = *found;
     }

@@ -38,7 +38,8 @@ class PreTokenizer {
     std::optional<Regex> pattern;
     Matches matches = Matches::kIsolated;
     bool invert = false;
-    bool takes_plain_words = false;  // The pattern matches ASCII letters after an optional space.
+    bool seeks_digits = false;       // Other ASCII can be passed over without a search.
+    bool takes_plain_words = false;  // The pattern matches what PlainWordEnd finds.
   };
 
   absl::Status AddStep(const Json& description);

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <vector>
 
+#include "lib/base/numbers.h"
 #include "lib/text/tokenizer.h"
 
 namespace trainyard {
@@ -18,10 +18,7 @@ class WordCache {
   template <typename Encode>
   void Append(std::string_view word, std::vector<Token>& ids, const Encode& encode) const {
     if (word.size() >= sizeof(Key)) return encode();
-    Key key = {0, uint64_t{word.size()} << 56};
-    for (size_t i = 0; i < word.size(); ++i) {
-      (i < 8 ? key.low : key.high) |= uint64_t{static_cast<uint8_t>(word[i])} << (i % 8 * 8);
-    }
+    const Key key = KeyOf(word);
     const uint64_t hash = (key.low ^ (key.high * 0xC2B2AE3D27D4EB4F)) * 0x9E3779B97F4A7C15;
     Entry& entry = ThreadTable()[hash >> (64 - kSlotBits)];
     if (entry.key.low == key.low && entry.key.high == key.high) {
@@ -45,6 +42,24 @@ class WordCache {
     Key key = {0, ~uint64_t{0}};
     Token ids[kMaxIds] = {};
   };
+
+  // Two loads that may overlap cover the word, with no loop over its bytes.
+  static Key KeyOf(std::string_view word) {
+    const size_t size = word.size();
+    const char* const bytes = word.data();
+    Key key = {0, uint64_t{size} << 56};
+    if (size >= 8) {
+      key.low = LoadLittleEndian<uint64_t>(bytes);
+      key.high |= LoadLittleEndian<uint64_t>(bytes + size - 8) >> 8;
+    } else if (size >= 4) {
+      key.low = LoadLittleEndian<uint32_t>(bytes) |
+                uint64_t{LoadLittleEndian<uint32_t>(bytes + size - 4)} << 32;
+    } else if (size > 0) {
+      for (const size_t i : {size_t{0}, size / 2, size - 1})
+        key.low = key.low << 8 | static_cast<uint8_t>(bytes[i]);
+    }
+    return key;
+  }
 
   Entry* ThreadTable() const {
     thread_local uint64_t owner = 0;

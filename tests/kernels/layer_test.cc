@@ -53,6 +53,44 @@ TEST_CASE("attention equals the plain loop, and one query alone gets the same bi
   });
 }
 
+TEST_CASE("paired keys and values give what their bfloat16 roundings would", "[kernels]") {
+  constexpr size_t kKeys = 13;
+  const size_t dim = GENERATE(32, 96, 128), half = dim / 2;
+  const RandomMatrix q(7, dim, 1), k(kKeys, dim, 2), v(kKeys, dim, 3);
+  const auto rounded = [](double x) {  // To eight significant bits.
+    const double unit = std::ldexp(1.0, std::ilogb(x) - 7);
+    return std::nearbyint(x / unit) * unit;
+  };
+  const auto plain = [&](size_t row, size_t d) {
+    double mixed = 0, total = 0;
+    for (size_t key = 0; key < kKeys; ++key) {
+      double score = 0;
+      for (size_t i = 0; i < dim; ++i) score += q.rows[row][i] * rounded(k.rows[key][i]);
+      mixed += std::exp(score) * rounded(v.rows[key][d]);
+      total += std::exp(score);
+    }
+    return mixed / total;
+  };
+  OnEachIsa([&] {
+    const RandomMatrix storage(1, dim * kPageTokens, 4, NAN), keys(kKeys, half, 5), out(7, dim, 6);
+    float* const page = storage.rows[0];
+    const LayerKernels& kernels = Dispatch<LayerKernels>();
+    kernels.pair(k.rows, keys.rows);
+    for (size_t i = 0; i < kKeys * half; ++i)
+      page[i % half * kPageTokens + i / half] = keys.rows[i / half][i % half];
+    kernels.pair(v.rows, {page + half * kPageTokens, kKeys, half, half});
+    std::vector<float> scratch(AttentionScratchSize(kKeys));
+    kernels.attend({.queries = q.rows,
+                    .out = out.rows,
+                    .pages = &page,
+                    .values_offset = half * kPageTokens,
+                    .key_count = kKeys,
+                    .scratch = scratch.data(),
+                    .paired = true});
+    CHECK(WorstError(out.rows, plain) < 1e-5);
+  });
+}
+
 TEST_CASE("both norms equal their formulas", "[kernels]") {
   const bool centred = GENERATE(false, true);
   const RandomMatrix x(3, 37, 1), weights(2, 37, 2);

@@ -35,16 +35,25 @@ struct Tile {
     }
   }
 
-  // sums[r][v] += left[r][column] × the vector at right(v)
+  // sums[r][v] += left[r][column] × right(v)
   template <typename Right>
   HWY_INLINE void Add(const Rows& left, size_t column, const Right& right) {
     Each([&](size_t r, size_t v) {
-      sums[r][v] = hn::MulAdd(Splat(left[r][column]), hn::Load(kF, right(v)), sums[r][v]);
+      sums[r][v] = hn::MulAdd(Splat(left[r][column]), right(v), sums[r][v]);
     });
   }
 
   Floats sums[kRows][kVectors];
 };
+
+// Of paired words, the low halves or the high ones.
+template <bool kPaired>
+HWY_INLINE Floats LoadStored(const float* at, bool low) {
+  const Floats words = hn::Load(kF, at);
+  if constexpr (!kPaired) return words;
+  return hn::BitCast(
+      kF, hn::And(hn::ShiftLeftSame(hn::BitCast(kI, words), low ? 16 : 0), hn::Set(kI, -65536)));
+}
 
 struct KeyRange {
   size_t begin, end;
@@ -57,7 +66,7 @@ KeyRange VisibleKeys(const Attention& a, size_t query) {
 }
 
 // scores[r][key] = queries[r] · key. Lanes past the last key get whatever their page holds.
-template <size_t kRows>
+template <size_t kRows, bool kPaired>
 void ScoreKeys(const Attention& a, const Rows queries, KeyRange keys, const Rows scores) {
   InVectorGroups(keys.begin, keys.end, [&](size_t first, auto vectors) {
     const float* columns[vectors.kIs];
@@ -66,8 +75,14 @@ void ScoreKeys(const Attention& a, const Rows queries, KeyRange keys, const Rows
       columns[v] = a.pages[key / kPageTokens] + a.keys_offset + key % kPageTokens;
     }
     Tile<kRows, vectors.kIs> tile;
-    for (size_t d = 0; d < queries.width; ++d) {
-      tile.Add(queries, d, [&](size_t v) { return columns[v] + d * kPageTokens; });
+    const size_t words = queries.width / (kPaired ? 2 : 1);
+    for (size_t d = 0; d < words; ++d) {
+      tile.Add(queries, d,
+               [&](size_t v) { return LoadStored<kPaired>(columns[v] + d * kPageTokens, true); });
+      if constexpr (kPaired) {
+        tile.Add(queries, words + d,
+                 [&](size_t v) { return LoadStored<true>(columns[v] + d * kPageTokens, false); });
+      }
     }
     tile.Each([&](size_t r, size_t v) {
       hn::StoreU(tile.sums[r][v], kF, scores[r] + first + v * kLanes);
@@ -104,16 +119,19 @@ float Exponentiate(const Attention& a, size_t query, KeyRange keys, float* score
 }
 
 // out[r] = weights[r] · values / totals[r]
-template <size_t kRows>
+template <size_t kRows, bool kPaired>
 void MixValues(const Attention& a, const Rows weights, const float* totals, KeyRange keys,
                const Rows out) {
-  const size_t stride = PaddedHeadDim(out.width);
+  const size_t stride = PaddedHeadDim(out.width) / (kPaired ? 2 : 1);
   InVectorGroups(0, out.width, [&](size_t first, auto vectors) {
     Tile<kRows, vectors.kIs> tile;
     for (size_t key = keys.begin; key < keys.end; ++key) {
       const float* value =
           a.pages[key / kPageTokens] + a.values_offset + key % kPageTokens * stride;
-      tile.Add(weights, key, [&](size_t v) { return value + first + v * kLanes; });
+      tile.Add(weights, key, [&](size_t v) {
+        const size_t d = first + v * kLanes;
+        return LoadStored<kPaired>(value + (kPaired && d >= stride ? d - stride : d), d < stride);
+      });
     }
     float mixed[kRows][vectors.kIs * kLanes];
     tile.Each([&](size_t r, size_t v) { hn::StoreU(tile.sums[r][v], kF, mixed[r] + v * kLanes); });
@@ -127,7 +145,8 @@ void MixValues(const Attention& a, const Rows weights, const float* totals, KeyR
   });
 }
 
-void Attend(const Attention& a) {
+template <bool kPaired>
+void AttendTo(const Attention& a) {
   const size_t stride = (a.key_count + kPageTokens - 1) / kPageTokens * kPageTokens;
   const Rows scores = {a.scratch, kTileRows, a.key_count, stride};
   for (size_t first = 0; first < a.queries.count; first += kTileRows) {
@@ -135,12 +154,23 @@ void Attend(const Attention& a) {
     const KeyRange keys = {VisibleKeys(a, first).begin / kPageTokens * kPageTokens,
                            VisibleKeys(a, first + rows - 1).end};
     WithRowCount(rows, [&](auto fixed) {
-      ScoreKeys<fixed.kIs>(a, a.queries.Slice(first, rows), keys, scores);
+      ScoreKeys<fixed.kIs, kPaired>(a, a.queries.Slice(first, rows), keys, scores);
       float totals[fixed.kIs];
       for (size_t r = 0; r < fixed.kIs; ++r)
         totals[r] = Exponentiate(a, first + r, keys, scores[r]);
-      MixValues<fixed.kIs>(a, scores, totals, keys, a.out.Slice(first, rows));
+      MixValues<fixed.kIs, kPaired>(a, scores, totals, keys, a.out.Slice(first, rows));
     });
+  }
+}
+
+void Attend(const Attention& a) { a.paired ? AttendTo<true>(a) : AttendTo<false>(a); }
+
+void PairHalves(const Rows& in, const Rows& out) {
+  for (size_t row = 0; row < in.count; ++row) {
+    for (size_t i = 0; i < out.width; i += kLanes) {
+      hn::StoreU(PairBfloat16(hn::LoadU(kF, in[row] + i), hn::LoadU(kF, in[row] + out.width + i)),
+                 kF, out[row] + i);
+    }
   }
 }
 
@@ -186,7 +216,7 @@ void Rotate(const Rows& heads, const float* turns) {
 
 template <>
 const LayerKernels& KernelTable<LayerKernels, kTargetIsa>() {
-  static constexpr LayerKernels kTable = {Attend, Normalize, Rotate};
+  static constexpr LayerKernels kTable = {Attend, PairHalves, Normalize, Rotate};
   return kTable;
 }
 

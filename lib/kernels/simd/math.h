@@ -83,5 +83,17 @@ HWY_INLINE Floats Exp(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), hn::Mul(series, power));
 }
 
+// The nearest bfloat16, ties to even, as a signed 16-bit pattern.
+HWY_INLINE Ints ToBfloat16(Floats x) {
+  const Ints bits = hn::BitCast(kI, x);
+  const Ints odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kI, 1));
+  return hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(kI, 0x7FFF))));
+}
+
+HWY_INLINE Floats PairBfloat16(Floats low, Floats high) {
+  return hn::BitCast(kF, hn::Or(hn::And(ToBfloat16(low), hn::Set(kI, 0xFFFF)),
+                                hn::ShiftLeft<16>(ToBfloat16(high))));
+}
+
 }  // namespace
 }  // namespace trainyard

@@ -80,13 +80,6 @@ struct NativeBfloat16Step : Float32Step {
 };
 #endif
 
-// The nearest bfloat16, ties to even, as a signed 16-bit pattern.
-HWY_INLINE Ints ToBfloat16(Floats x) {
-  const Ints bits = hn::BitCast(kI, x);
-  const Ints odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kI, 1));
-  return hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(kI, 0x7FFF))));
-}
-
 HWY_INLINE void StoreHalfWords(Ints values, void* to) {
   hn::StoreU(hn::DemoteTo(kHalfWords, values), kHalfWords, static_cast<int16_t*>(to));
 }
@@ -124,9 +117,8 @@ void NarrowPanel(const float* panel, size_t inputs, const Panels& to, size_t ind
     };
     if (to.precision == Precision::kBfloat16) {
       for (size_t s = 0; s < to.steps; ++s) {
-        const Ints low = hn::And(ToBfloat16(load(2 * s)), hn::Set(kI, 0xFFFF));
-        hn::Store(hn::Or(low, hn::ShiftLeft<16>(ToBfloat16(load(2 * s + 1)))), kI,
-                  reinterpret_cast<int32_t*>(out + s * to.step_bytes) + column);
+        hn::Store(PairBfloat16(load(2 * s), load(2 * s + 1)), kF,
+                  reinterpret_cast<float*>(out + s * to.step_bytes) + column);
       }
       continue;
     }
