@@ -65,13 +65,11 @@ Value Runtime::Fail(absl::Status why) {
   return {};
 }
 
-bool Runtime::Spend(size_t steps, size_t bytes) {
-  steps_ += steps;
-  bytes_ += std::min(bytes, kMaxJinjaMemoryBytes + 1);
-  if (ok() && steps_ > kMaxJinjaSteps) Fail(LimitError("takes over ", kMaxJinjaSteps, " steps"));
-  if (ok() && bytes_ > kMaxJinjaMemoryBytes)
-    Fail(LimitError("makes over ", kMaxJinjaMemoryBytes >> 20, " MiB of values"));
-  return ok();
+void Runtime::FailByLimit() {
+  if (!ok()) return;
+  Fail(steps_ > kMaxJinjaSteps
+           ? LimitError("takes over ", kMaxJinjaSteps, " steps")
+           : LimitError("makes over ", kMaxJinjaMemoryBytes >> 20, " MiB of values"));
 }
 
 Value Runtime::Text(std::string text) {

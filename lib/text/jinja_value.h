@@ -2,6 +2,7 @@
 
 // The values of a running template, which behave as Python's do.
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/text/jinja.h"
 #include "lib/text/jinja_syntax.h"
 
 namespace trainyard::jinja {
@@ -80,7 +82,12 @@ class Runtime {
   }
 
   // Counts work and memory against the limits, and says whether to go on.
-  bool Spend(size_t steps, size_t bytes = 0);
+  bool Spend(size_t steps, size_t bytes = 0) {
+    steps_ += steps;
+    bytes_ += std::min(bytes, kMaxJinjaMemoryBytes + 1);
+    if (steps_ > kMaxJinjaSteps || bytes_ > kMaxJinjaMemoryBytes) FailByLimit();
+    return ok();
+  }
 
   Value Text(std::string text);
   Value List(Values items, Value::Type type = Value::kList);
@@ -101,6 +108,7 @@ class Runtime {
   std::string_view Str(const Value& value);  // Python's str(); undefined is empty.
 
  private:
+  void FailByLimit();
   void AppendRepr(const Value& value, int depth, std::string& out);
   Value Repeat(const Value& value, int64_t times);
 

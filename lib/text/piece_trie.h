@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,6 @@ class PieceTrie {
 
   // `value` is not negative. An empty piece is ignored.
   void Add(std::string_view piece, int32_t value);
-  bool empty() const { return values_.size() == 1; }
 
   // Calls visit(Match) for each piece that non-empty `text` starts with, shortest first.
   template <typename Visit>
@@ -32,7 +32,12 @@ class PieceTrie {
     }
   }
 
-  bool MayStart(char byte) const { return first_nodes_[static_cast<uint8_t>(byte)] != 0; }
+  // The first place from `at` on where a piece could start, or npos.
+  size_t NextStart(std::string_view text, size_t at) const {
+    if (first_bytes_.size() == 1) return text.find(first_bytes_[0], at);  // Usually '<'.
+    while (at < text.size() && first_nodes_[static_cast<uint8_t>(text[at])] == 0) ++at;
+    return at < text.size() ? at : std::string_view::npos;
+  }
 
   Match LongestPrefix(std::string_view text) const {
     Match longest;
@@ -46,6 +51,7 @@ class PieceTrie {
   }
 
   std::array<uint32_t, 256> first_nodes_{};  // Node 0 stands for none.
+  std::string first_bytes_;
   absl::flat_hash_map<uint64_t, uint32_t> edges_;
   std::vector<int32_t> values_ = {-1};
 };

@@ -33,8 +33,8 @@ class AddedTokens {
   // Appends each token found, and calls encode(text) in turn for the text between them.
   template <typename Encode>
   void Extract(std::string_view text, std::vector<Token>& ids, const Encode& encode) const {
-    for (size_t at = 0; !trie_.empty() && at < text.size();) {
-      while (at + 1 < text.size() && !trie_.MayStart(text[at])) ++at;
+    for (size_t at = 0;
+         !tokens_.empty() && (at = trie_.NextStart(text, at)) != std::string_view::npos;) {
       const PieceTrie::Match match = trie_.LongestPrefix(text.substr(at));
       if (match.size == 0) {
         ++at;

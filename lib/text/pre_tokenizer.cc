@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/numbers.h"
 #include "lib/text/pipeline_steps.h"
 
 namespace trainyard {
@@ -23,6 +24,18 @@ size_t PlainWordEnd(std::string_view text, size_t at) {
   size_t end = first;
   while (end < text.size() && static_cast<uint8_t>((text[end] | 0x20) - 'a') < 26) ++end;
   return end == first || (end < text.size() && (text[end] & 0x80) != 0) ? at : end;
+}
+
+// The first byte from `at` on that is a digit or not ASCII, or else the end.
+size_t NextPossibleDigit(std::string_view text, size_t at) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  for (; at + 8 <= text.size(); at += 8) {
+    // A digit's distance from '0' is under 10, so adding 118 leaves its top bit clear.
+    const uint64_t bytes = LoadLittleEndian<uint64_t>(&text[at]);
+    if (((bytes | ~((bytes ^ '0' * kEachByte) + 118 * kEachByte)) & 0x80 * kEachByte) != 0) break;
+  }
+  while (at < text.size() && (text[at] & 0x80) == 0 && (text[at] < '0' || text[at] > '9')) ++at;
+  return at;
 }
 
 }  // namespace
@@ -117,11 +130,14 @@ void PreTokenizer::Cut(const Step& step, std::string_view text, Emit emit) {
   size_t done = 0;
   for (size_t from = 0; from < text.size();) {
     Regex::Span match = {from, step.takes_plain_words ? PlainWordEnd(text, from) : from};
+    if (match.end > from && from == done && done == word_begin &&
+        step.matches == Matches::kIsolated && !step.invert) {
+      emit(text.substr(from, match.end - from));  // The common case, which needs no gathering.
+      word_begin = done = from = match.end;
+      continue;
+    }
     if (match.end == from) {
-      const auto is_plain = [](char byte) {
-        return (byte & 0x80) == 0 && (byte < '0' || byte > '9');
-      };
-      while (step.seeks_digits && from < text.size() && is_plain(text[from])) ++from;
+      if (step.seeks_digits) from = NextPossibleDigit(text, from);
       const std::optional<Regex::Span> found =
           from < text.size() ? step.pattern->Find(text, from) : std::nullopt;
       if (!found) break;
@@ -132,6 +148,7 @@ void PreTokenizer::Cut(const Step& step, std::string_view text, Emit emit) {
     if (match.begin > done) add(done, match.begin, false);
     add(match.begin, match.end, true);
     done = match.end;
+    if (step.matches == Matches::kIsolated) add(done, done, true);
   }
   if (done < text.size()) add(done, text.size(), false);
   if (word_begin < text.size()) emit(text.substr(word_begin));

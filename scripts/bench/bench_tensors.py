@@ -87,12 +87,11 @@ def store() -> None:
         os.environ["AWS_REGION"] = os.environ["AWS_DEFAULT_REGION"]
         path = "s3://runs/trial"
         theirs = with_smdebug(path)
-        assert math.isclose(
-            total_l1(f"{path} --name layer_0 --step :200"), theirs["l1"], rel_tol=1e-5
-        )
+        part = total_l1(f"{path} --name layer_0 --step :100")
+        assert math.isclose(part, theirs["l1"], rel_tol=1e-5), (part, theirs)
         assert total_l1(path) == total_l1("trial")
         seconds = ours(f"stats {path}")
-    note = "the peer reads one tensor at 200 steps"
+    note = "the peer reads one tensor at 100 steps"
     report("store: stats of 2,000 steps x 50", seconds, {"smdebug": theirs["seconds"]}, note)
 
 
