@@ -116,7 +116,11 @@ def token_lists(form: str) -> None:
     quickest = timed(partial(with_datasets, "numpy"))[0]
     seconds, counted = ours(f"--data {path}", shuffle=False)
     assert counted == tokens
-    report(f"{form}: 32,000 lists of tokens", seconds, {"datasets": usual, "datasets as NumPy views": quickest})
+    report(
+        f"{form}: 32,000 lists of tokens",
+        seconds,
+        {"datasets": usual, "datasets as NumPy views": quickest},
+    )
 
 
 datasets.disable_progress_bars()
