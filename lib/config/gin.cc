@@ -14,8 +14,8 @@
 namespace trainyard {
 namespace {
 
-constexpr int kMaxGinFiles = 256, kMaxGinDepth = 20, kMaxGinBindings = 100'000;
-constexpr size_t kMaxGinNames = 2000;
+constexpr int kMaxGinFiles = 256, kMaxGinBindings = 100'000;
+constexpr size_t kMaxGinDepth = 20, kMaxGinNames = 2000;
 
 struct GinState {
   FileSystem& files;
@@ -23,19 +23,16 @@ struct GinState {
   Json config = Json::Object(
       {{"imports", Json::List()}, {"macros", Json::Object()}, {"bindings", Json::List()}});
   int files_read = 0, bindings_read = 0;
+  std::vector<std::string> including = {};  // The files being read, outermost first.
 };
 
-absl::Status IncludeGin(GinState& state, const std::string& name, int depth);
+absl::Status IncludeGin(GinState& state, const std::string& name);
 
 // The statements of one file, whose imports are its own.
 class GinParser {
  public:
-  GinParser(GinState& state, std::string_view text, std::string_view name, int depth)
-      : state_(state),
-        text_(ReplaceAll(text, "\r\n", "\n")),
-        rest_(text_),
-        name_(name),
-        depth_(depth) {}
+  GinParser(GinState& state, std::string_view text, std::string_view name)
+      : state_(state), text_(ReplaceAll(text, "\r\n", "\n")), rest_(text_), name_(name) {}
 
   absl::Status Run() {
     while (SkipBlankLines(), !rest_.empty()) {
@@ -162,7 +159,7 @@ class GinParser {
     } else if (keyword && name == "include") {
       ASSIGN_OR_RETURN(const Json path, Value());
       if (!path.is_string()) return InvalidError("include takes a file name in quotes");
-      RETURN_IF_ERROR(IncludeGin(state_, path.as_string(), depth_ + 1));
+      RETURN_IF_ERROR(IncludeGin(state_, path.as_string()));
     } else if (Eat(':')) {
       block_ = name;
     } else if (const size_t dot = name.rfind('.');
@@ -182,21 +179,26 @@ class GinParser {
   GinState& state_;
   std::string text_;
   std::string_view rest_, name_;
-  int depth_;
   std::string block_;
   std::map<std::string, std::string, std::less<>> aliases_;
 };
 
-absl::Status IncludeGin(GinState& state, const std::string& name, int depth) {
-  if (depth > kMaxGinDepth || ++state.files_read > kMaxGinFiles) {
+absl::Status IncludeGin(GinState& state, const std::string& name) {
+  if (state.including.size() > kMaxGinDepth || ++state.files_read > kMaxGinFiles) {
     return LimitError("includes are over the limit of ", kMaxGinDepth, " deep or ", kMaxGinFiles,
-                      " files; does ", Quote(name), " include itself?");
+                      " files");
   }
   for (const std::string& folder : state.search_paths) {
     const std::string path = JoinPath(folder, name);
     if (!state.files.Stat(path).ok()) continue;
+    if (std::ranges::count(state.including, path) > 0) {
+      return InvalidError(Quote(name), " includes itself");
+    }
     ASSIGN_OR_RETURN(const std::string text, ReadText(state.files, path, kMaxConfigBytes));
-    return GinParser(state, text, path, depth).Run();
+    state.including.push_back(path);
+    const absl::Status status = GinParser(state, text, path).Run();
+    state.including.pop_back();
+    return status;
   }
   return MissingError(Quote(name), " is in neither the working folder nor --gin_search_paths");
 }
@@ -209,10 +211,12 @@ absl::StatusOr<Json> ParseGin(FileSystem& files, std::string_view text, std::str
   for (const std::string& paths : flags.search_paths) {
     for (const std::string_view path : Split(paths, ',')) state.search_paths.emplace_back(path);
   }
-  RETURN_IF_ERROR(GinParser(state, text, name, 0).Run());
-  for (const std::string& file : flags.files) RETURN_IF_ERROR(IncludeGin(state, file, 0));
+  state.including.emplace_back(name);
+  RETURN_IF_ERROR(GinParser(state, text, name).Run());
+  state.including.clear();
+  for (const std::string& file : flags.files) RETURN_IF_ERROR(IncludeGin(state, file));
   for (const std::string& binding : flags.bindings) {
-    RETURN_IF_ERROR(GinParser(state, Trim(binding), Cat("the gin flag ", Quote(binding)), 0).Run());
+    RETURN_IF_ERROR(GinParser(state, Trim(binding), Cat("the gin flag ", Quote(binding))).Run());
   }
   return std::move(state.config);
 }

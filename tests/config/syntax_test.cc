@@ -97,10 +97,12 @@ TEST_CASE("gin: includes, aliases, scopes, and macros that are resolved last", "
 }
 
 TEST_CASE("gin's faults name their place", "[gin]") {
-  MemoryFileSystem files = {{"loop.gin", "include 'loop.gin'"}};
+  MemoryFileSystem files = {{"loop.gin", "include 'loop.gin'"}, {"plain.gin", "A = 1"}};
   CHECK(Outcome(ParseGin(files, "A = 1\nB = out\n", "a.gin", {})) ==
         "a.gin:2: expected a value (text needs quotes), found \"out\"");
-  CHECK(absl::IsResourceExhausted(ReadGin(files, {{"loop.gin"}}).status()));
+  CHECK(Outcome(ReadGin(files, {{"loop.gin"}})) == "loop.gin:1: \"loop.gin\" includes itself");
+  CHECK(absl::IsResourceExhausted(
+      ReadGin(files, {std::vector<std::string>(257, "plain.gin")}).status()));
   CHECK(absl::IsResourceExhausted(
       ResolveGinMacros(Must(ParseGin(files, "A = [%A, %A]", "a.gin", {}))).status()));
 }
