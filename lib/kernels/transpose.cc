@@ -1,6 +1,7 @@
 #include "lib/kernels/transpose.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace trainyard {
 namespace {
@@ -8,18 +9,23 @@ namespace {
 // Moves a 4 × 4 square from rows of `from` to columns of `to`. The compiler's own vectors do it in
 // eight shuffles on any processor.
 void TransposeSquare(const float* from, size_t from_stride, float* to, size_t to_stride) {
-  using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
-  const auto row = [&](size_t i) { return *reinterpret_cast<const Quad*>(from + i * from_stride); };
-  const auto column = [&](size_t i) -> Quad& {
-    return *reinterpret_cast<Quad*>(to + i * to_stride);
+  using Quad = float __attribute__((vector_size(16)));
+  // Rows are aligned only as floats are, so they are copied and never cast.
+  const auto row = [&](size_t i) {
+    Quad values;
+    std::memcpy(&values, from + i * from_stride, sizeof values);
+    return values;
+  };
+  const auto set_column = [&](size_t i, const Quad& values) {
+    std::memcpy(to + i * to_stride, &values, sizeof values);
   };
   const Quad a = row(0), b = row(1), c = row(2), d = row(3);
   const Quad ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
   const Quad cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
-  column(0) = Quad{ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
-  column(1) = Quad{ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
-  column(2) = Quad{ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
-  column(3) = Quad{ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+  set_column(0, Quad{ab_low[0], ab_low[1], cd_low[0], cd_low[1]});
+  set_column(1, Quad{ab_low[2], ab_low[3], cd_low[2], cd_low[3]});
+  set_column(2, Quad{ab_high[0], ab_high[1], cd_high[0], cd_high[1]});
+  set_column(3, Quad{ab_high[2], ab_high[3], cd_high[2], cd_high[3]});
 }
 
 }  // namespace
