@@ -196,7 +196,7 @@ absl::Status IncludeGin(GinState& state, const std::string& name) {
     }
     ASSIGN_OR_RETURN(const std::string text, ReadText(state.files, path, kMaxConfigBytes));
     state.including.push_back(path);
-    const absl::Status status = GinParser(state, text, path).Run();
+    absl::Status status = GinParser(state, text, path).Run();
     state.including.pop_back();
     return status;
   }
