@@ -15,8 +15,9 @@ PROJECT_CPPFLAGS = -I. -I$(BUILD)/embedded $(HDF5_CPPFLAGS) -DTRAINYARD_VERSION=
 PROJECT_CXXFLAGS := -std=c++20 -fopenmp -ffp-contract=off -ffunction-sections -fdata-sections \
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi -Wno-restrict \
   $(if $(filter 1,$(WERROR)),-Werror)
-STATIC_LDFLAGS := -static -Wl,--undefined=__wrap_dlopen \
-  -Wl,--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname,--wrap=getservbyname,--wrap=getservbyport_r
+# A static link sends each of these to its stand-in in lib/base/no_plugins.cc.
+WRAPPED := $(shell grep -o '__wrap_[a-z_]*' lib/base/no_plugins.cc)
+STATIC_LDFLAGS := -static -Wl,--undefined=__wrap_dlopen $(WRAPPED:__wrap_%=-Wl,--wrap=%)
 PROJECT_LDFLAGS := -fopenmp -Wl,--gc-sections $(if $(filter 1,$(STATIC)),$(STATIC_LDFLAGS),-Wl,--as-needed)
 LIBS = -Wl,--start-group $(PACKAGE_LIBS) -lyaml -lxxhash -lpcre2-8 -lutf8proc -lminizip \
   -ldeflate -lz -lzstd -lsnappy -lsz -laec -lssl -lcrypto -lcares -lexpat -Wl,--end-group

@@ -39,7 +39,8 @@ absl::StatusOr<std::vector<Slice::Range>> Slice::RangesIn(const Shape& whole) co
     return InvalidError("--slice has more axes than shape ", ShapeText(whole));
   std::vector<Range> ranges;
   for (size_t i = 0; i < whole.size(); ++i) {
-    const Axis axis = i < axes_.size() ? axes_[i] : Axis();
+    static const Axis kWholeAxis;
+    const Axis& axis = i < axes_.size() ? axes_[i] : kWholeAxis;
     const int64_t size = whole[i];
     const auto from_end = [&](int64_t index) { return index < 0 ? index + size : index; };
     const int64_t start = from_end(axis.start.value_or(0));
