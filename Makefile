@@ -44,6 +44,7 @@ FUZZ_SECONDS ?= 300
 fuzz: ## Fuzz each parser for FUZZ_SECONDS under ASan and UBSan (ONLY=NAME picks one)
 	@scripts/setup build test clang
 	@$(MAKE) $(BUILD)/fuzz/tests/fuzz BUILD=$(BUILD)/fuzz STATIC=0 CXX='$(CLANG)' TEST_CXXFLAGS= \
+	  CPPFLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION \
 	  CXXFLAGS='-O1 $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -fsanitize-ignorelist=tests/fuzz/ignored.txt'
 	@scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
+#include "lib/cli/shard.h"
 #include "lib/loader/recognise.h"
 #include "lib/text/conversation.h"
 
@@ -28,13 +29,10 @@ absl::Status ResolveLists(LoaderOptions& o) {
     o.bench.workers.push_back(count);
   }
   if (o.shard.empty()) return absl::OkStatus();
-  const std::vector<std::string_view> parts = Split(o.shard, '/');
-  LoaderOverrides& overrides = o.bench.overrides;
-  overrides.task = ParseInt(parts[0]).value_or(-1);
-  overrides.tasks = ParseInt(parts.back()).value_or(-1);
-  if (parts.size() == 2 && overrides.task >= 0 && overrides.task < overrides.tasks)
-    return absl::OkStatus();
-  return UsageError("--shard: ", Quote(o.shard), " is not I/N with I from 0 to N - 1");
+  ASSIGN_OR_RETURN(const Shard shard, ParseShard(o.shard));
+  o.bench.overrides.task = shard.index;
+  o.bench.overrides.tasks = shard.count;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -161,8 +159,8 @@ Command BenchLoaderCommand(LoaderOptions& o) {
                    1},
                   {"workers", "N[,N...]", "worker counts to try, in place of the loader's",
                    &o.workers, 0, reading},
-                  {"shard", "I/N", "read the share of machine I (from 0) of N", &o.shard, 0,
-                   reading},
+                  {"shard", "I/N", "read share I, from 0, of N; auto/N asks Kubernetes or Slurm",
+                   &o.shard, 0, reading},
                   {"max-seconds",
                    "S",
                    "stop each loader after this long",

@@ -57,7 +57,7 @@ class JobWriter {
   // A file that would not change is left alone, so that Make does not redo what follows from it.
   absl::Status WriteFile(const Job& job, std::string_view extension, const std::string& text) {
     const std::string name = Cat(TextOr(job["name"]), extension);
-    if (name.find('/') != std::string::npos || name.starts_with('.') || name != Printable(name)) {
+    if (!IsPlainFileName(name)) {
       return InvalidError(job.place(), ": the name ", Quote(TextOr(job["name"])),
                           " cannot name a file");
     }
@@ -65,9 +65,7 @@ class JobWriter {
       return InvalidError(job.place(), ": an earlier job has the name ",
                           Quote(TextOr(job["name"])));
     const std::string path = JoinPath(options_.split_folder, name);
-    if (context_.files().ReadFile(path, text.size()).value_or("") != text) {
-      RETURN_IF_ERROR(context_.files().PutAtomic(path, text));
-    }
+    RETURN_IF_ERROR(context_.files().PutIfChanged(path, text));
     return context_.out().Write(
         Json::Object({{"kind", "file"}, {"name", job["name"]}, {"path", path}}));
   }

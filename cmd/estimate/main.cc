@@ -3,6 +3,7 @@
 #include "lib/cli/run_command.h"
 #include "lib/estimate/models.h"
 #include "lib/io/local_file_system.h"
+#include "lib/job/hub_cache.h"
 #include "lib/json/write.h"
 
 namespace trainyard {

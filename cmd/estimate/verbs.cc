@@ -2,6 +2,7 @@
 
 #include "lib/base/numbers.h"
 #include "lib/estimate/calibrate.h"
+#include "lib/estimate/launcher_files.h"
 #include "lib/estimate/models.h"
 #include "lib/estimate/report.h"
 #include "lib/job/paths.h"

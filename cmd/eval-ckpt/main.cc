@@ -1,5 +1,4 @@
 #include "cmd/eval-ckpt/options.h"
-#include "lib/cli/job_input.h"
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
@@ -9,15 +8,15 @@
 namespace trainyard {
 namespace {
 
-// The command line wins over the input's settings, and those over the gin config's.
+// The command line wins over the input's settings, and those over the jobs that options gave.
 absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job& input,
-                           const std::optional<Job>& gin) {
+                           const std::vector<Job>& beneath) {
   if (input["kind"] == "job") {
     RETURN_IF_ERROR(ApplyJob(input, request));
   } else {
     request.paths = {input["path"].as_string()};
   }
-  if (gin) RETURN_IF_ERROR(ApplyJob(*gin, request));
+  for (const Job& job : beneath) RETURN_IF_ERROR(ApplyJob(job, request));
   request.job = TextOr(input[input["kind"] == "job" ? "name" : "job"]);
   return evaluator.Run(request);
 }
@@ -27,18 +26,24 @@ absl::Status EvalCkpt(Context& context, const EvalOptions& options) {
   if (request.watch) CatchInterrupts();
   Report report(context.out(), options.best, request.watch);
   Evaluator evaluator(context, report);
-  std::optional<Job> gin;
-  if (!options.gin.empty()) {
-    ASSIGN_OR_RETURN(gin, LoadGinJob(context.files(), options.gin));
-  }
-  if (gin && context.arguments().operands.empty()) {
-    RETURN_IF_ERROR(ApplyJob(*gin, request));
+  ASSIGN_OR_RETURN(const std::vector<Job> beneath, JobsOfOptions(context.files(), options));
+  if (!beneath.empty() && context.arguments().operands.empty()) {
+    for (const Job& job : beneath) RETURN_IF_ERROR(ApplyJob(job, request));
     RETURN_IF_ERROR(evaluator.Run(request));
   } else {
-    RETURN_IF_ERROR(ForEachPathInput(
-        context, [&](const Job& input) { return EvaluateInput(evaluator, request, input, gin); }));
+    RETURN_IF_ERROR(ForEachPathInput(context, [&](const Job& input) {
+      return EvaluateInput(evaluator, request, input, beneath);
+    }));
   }
-  return report.Finish();
+  evaluator.Watch();
+  RETURN_IF_ERROR(report.Finish());
+  for (const std::string& best : report.best_checkpoints()) {
+    if (!absl::IsNotFound(context.files().Stat(best).status())) continue;
+    context.Warn(
+        Cat(best,
+            ": is the best, but has been deleted; have the trainer keep more (save_total_limit)"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

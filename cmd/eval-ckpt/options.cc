@@ -72,6 +72,8 @@ Command EvalCommand(EvalOptions& options) {
                 0),
             {"shard", "I/N", "take share I, from 0, of N; auto/N asks Kubernetes or Slurm",
              &options.shard},
+            {"job", "JSON", "a job record, whose settings fill in what the options leave open",
+             &options.job},
             {"name", "NAME", "the task's name under --exec (default: the program's)",
              &request.exec_name},
             {"tokenizer", "FILE", "a vocabulary that is kept elsewhere", &request.tokenizer},
@@ -151,6 +153,20 @@ absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
     if (!value.is_null()) request.task_options.overrides.Set(key, value);
   }
   return request;
+}
+
+absl::StatusOr<std::vector<Job>> JobsOfOptions(FileSystem& files, const EvalOptions& options) {
+  std::vector<Job> jobs;
+  if (!options.job.empty()) {
+    Job& job = jobs.emplace_back(Job{ParseJson(options.job, "").value_or(Json()), "--job"});
+    if (!job.record.is_object()) return UsageError("--job takes a job record, as JSON");
+    Warnings unused;
+    RETURN_IF_ERROR(CompleteJob(job, "job", unused));
+  }
+  if (!options.gin.empty()) {
+    ASSIGN_OR_RETURN(jobs.emplace_back(), LoadGinJob(files, options.gin));
+  }
+  return jobs;
 }
 
 }  // namespace trainyard

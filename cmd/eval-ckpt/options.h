@@ -12,7 +12,7 @@ namespace trainyard {
 
 struct EvalOptions {
   EvalRequest request;  // Most options go straight here.
-  std::string best, shard, assignment_map;
+  std::string best, shard, assignment_map, job;
   GinFlags gin;
   std::vector<std::string> fiddle;
   // These become task keys.
@@ -27,5 +27,8 @@ Command EvalCommand(EvalOptions& options);
 // The request that the command line spells out. Errors are UsageErrors.
 absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
                                              const Arguments& arguments);
+
+// That of --job, and then that of the gin options, as far as they were given.
+absl::StatusOr<std::vector<Job>> JobsOfOptions(FileSystem& files, const EvalOptions& options);
 
 }  // namespace trainyard

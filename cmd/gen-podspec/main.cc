@@ -3,6 +3,7 @@
 #include "cmd/gen-podspec/verbs.h"
 #include "lib/cli/run_command.h"
 #include "lib/io/local_file_system.h"
+#include "lib/podspec/targets.h"
 
 namespace trainyard {
 namespace {
@@ -22,10 +23,13 @@ Command DescribeGenPodspec(GenPodspecOptions& options) {
                    "gen-podspec axolotl.yml --defaults cluster.yaml --target pytorchjob",
                    "gen-podspec job.yaml --eval-shards 8 --eval-image example/trainyard:1"},
       .formats = {"json", "yaml"}};
+  std::vector<std::string> targets;
+  for (const LaunchTarget& target : TrainingTargets()) targets.emplace_back(target.name);
+  targets.emplace_back("elasticdl");
   // clang-format off
   command.options = {
       {"target", "NAME", "the training stack (default job)", &options.target, 0, {},
-       {"job", "pytorchjob", "tfjob", "jobset", "trainjob", "elasticdl"}},
+       targets},
       {"patch", "FILE", "change any field of the pod, or of an object", &options.patch_files},
       {"force", "", "emit a job even if its estimate does not fit", &options.force},
       {"deadline", "", "stop the job when it is well past its estimated time", &podspec.deadline},

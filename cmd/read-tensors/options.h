@@ -7,6 +7,7 @@
 #include "lib/cli/options.h"
 #include "lib/trial/hook.h"
 #include "lib/trial/plot.h"
+#include "lib/trial/simulate.h"
 
 namespace trainyard {
 

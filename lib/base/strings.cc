@@ -86,4 +86,11 @@ bool NaturalLess(std::string_view a, std::string_view b) {
   return left.empty() && right.empty() ? a < b : left.empty();
 }
 
+std::optional<bool> ParseYesOrNo(std::string_view word) {
+  const std::string lower = Lower(word);
+  if (std::ranges::count(Split("true yes on 1 t y", ' '), lower) > 0) return true;
+  if (std::ranges::count(Split("false no off 0 f n", ' '), lower) > 0) return false;
+  return std::nullopt;
+}
+
 }  // namespace trainyard

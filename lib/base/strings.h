@@ -54,6 +54,9 @@ std::string_view Trim(std::string_view text);  // Of ASCII white space.
 std::string Lower(std::string_view text);      // ASCII letters only.
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 
+// true, yes, on, 1, t and y, or their opposites, in any letter case.
+std::optional<bool> ParseYesOrNo(std::string_view word);
+
 // `text` with control characters and invalid UTF-8 written as escapes, so it stays on one line
 // and cannot steer a terminal.
 std::string Printable(std::string_view text);

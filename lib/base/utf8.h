@@ -6,6 +6,7 @@
 namespace trainyard {
 
 inline constexpr char32_t kReplacementChar = 0xFFFD;
+inline constexpr const char* kNotUtf8 = "the text is not UTF-8; save the file as UTF-8";
 
 struct Utf8Char {
   char32_t code;
@@ -34,5 +35,22 @@ bool IsPythonSpace(char32_t code);
 
 // Columns that printable `text` takes on a terminal.
 size_t DisplayWidth(std::string_view text);
+
+// `text` without the characters at its start, or at its end, for which `strips(code)` holds.
+template <typename Predicate>
+std::string_view StripStart(std::string_view text, const Predicate& strips) {
+  while (!text.empty() && strips(DecodeUtf8(text).code)) text.remove_prefix(DecodeUtf8(text).size);
+  return text;
+}
+template <typename Predicate>
+std::string_view StripEnd(std::string_view text, const Predicate& strips) {
+  while (!text.empty()) {
+    size_t last = text.size() - 1;
+    while (last > 0 && (text[last] & 0xC0) == 0x80) --last;
+    if (!strips(DecodeUtf8(text.substr(last)).code)) break;
+    text = text.substr(0, last);
+  }
+  return text;
+}
 
 }  // namespace trainyard

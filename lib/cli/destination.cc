@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "lib/io/path.h"
-#include "lib/io/signals.h"
 
 namespace trainyard {
 
@@ -29,7 +28,6 @@ absl::StatusOr<Destination> Destination::Open(FileSystem& files, const std::stri
       destination.name_ = files.Canonical(path);  // Replace the file, not the link.
     }
     ASSIGN_OR_RETURN(destination.staged_, StagedFile::Create(destination.name_));
-    RemoveOnSignal(destination.staged_->staging_path());
   }
   if (destination.descriptor() < 0) return ErrnoError(destination.name_, errno);
   return destination;
@@ -48,7 +46,6 @@ absl::Status Destination::Finish(bool succeeded) {
   if (store_ != nullptr) return store_->PutAtomic(succeeded ? name_ : failed_name, held_);
   if (!staged_) return direct_.Close(name_);
   RETURN_IF_ERROR(staged_->Publish(succeeded ? name_ : failed_name));
-  RemoveOnSignal("");
   if (succeeded) unlink(failed_name.c_str());
   return absl::OkStatus();
 }

@@ -9,48 +9,14 @@
 #include "lib/config/dialect.h"
 #include "lib/config/documents.h"
 #include "lib/config/elasticdl.h"
+#include "lib/config/job_variables.h"
 #include "lib/config/yaml.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/job/paths.h"
-#include "lib/json/parse.h"
 
 namespace trainyard {
 namespace {
-
-struct JobVariable {
-  const char* name;
-  bool is_path;
-  std::string_view dialect;  // Of what it holds, unless that is a job record.
-};
-// The first that is set wins.
-constexpr JobVariable kJobVariables[] = {
-    {"ESTIMATOR_INPUT_JSON_ENV_VAR", false, "fm-training-estimator"},
-    {"ESTIMATOR_INPUT_JSON_PATH", true, "fm-training-estimator"},
-    {"SFT_TRAINER_CONFIG_JSON_ENV_VAR", false, "fms-hf-tuning"},
-    {"SFT_TRAINER_CONFIG_JSON_PATH", true, "fms-hf-tuning"},
-    {"SMDEBUG_CONFIG_FILE_PATH", true, "smdebug"}};
-
-// The `debug` section that smdebug's variables describe, as a partial job.
-absl::StatusOr<Json> DebugFromVariables(FileSystem& files) {
-  Json partial;
-  if (const std::string path = Variable("SMDEBUG_CONFIG_FILE_PATH"); !path.empty()) {
-    ASSIGN_OR_RETURN(Json hook, ReadJsonFile(files, path, kMaxConfigBytes));
-    Warnings unused;
-    ASSIGN_OR_RETURN(const std::vector<Json> decoded,
-                     DecodeConfig(files, "smdebug", std::move(hook), path, unused));
-    partial.Set("debug", decoded.front()["debug"]);
-  }
-  const std::string path = Variable("TENSORBOARD_CONFIG_FILE_PATH");
-  // Under SageMaker only that file decides; elsewhere the hook's own settings come first.
-  if (!Variable("TRAINING_JOB_NAME").empty()) SetPath(partial, "debug.tensorboard_path", Json());
-  if (!path.empty() && partial["debug"]["tensorboard_path"].is_null()) {
-    ASSIGN_OR_RETURN(const Json tensorboard, ReadJsonFile(files, path, kMaxConfigBytes));
-    SetPath(partial, "debug.tensorboard_path", tensorboard["LocalPath"]);
-  }
-  ForgetLines(partial);
-  return partial;
-}
 
 ConfigInput GinInput(Json config, std::string file) {
   const std::string name(file.empty() || file == "stdin" ? "job" : Stem(file));

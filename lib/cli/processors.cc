@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "lib/base/environment.h"
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/io/local_file_system.h"
@@ -45,8 +46,8 @@ absl::Status ConfigureProcessors(std::optional<int64_t> threads) {
     LocalFileSystem files;
     SetThreadCount(std::min(ThreadCount(), CpuQuota(files).value_or(ThreadCount())));
   }
-  const char* isa = std::getenv("TRAINYARD_ISA");
-  return isa != nullptr && *isa != '\0' ? ChooseIsa(isa) : absl::OkStatus();
+  const std::string isa = Variable("TRAINYARD_ISA");
+  return isa.empty() ? absl::OkStatus() : ChooseIsa(isa);
 }
 
 }  // namespace trainyard

@@ -1,7 +1,6 @@
 #include "lib/config/data_sets.h"
 
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 
 namespace trainyard {

@@ -153,17 +153,11 @@ const DialectCode* CodeOf(const Json& record) {
 }  // namespace
 
 std::vector<std::string> DialectNames() {
-  return {std::string(kOwnDialect),
-          "axolotl",
-          "llama-factory",
-          "fms-hf-tuning",
-          "training-arguments",
-          "fm-training-estimator",
-          "modelzoo",
-          "t5x",
-          "smdebug",
-          "deepspeed",
-          "accelerate"};
+  std::vector<std::string> names = {std::string(kOwnDialect)};
+  for (const DialectCode& code : AllDialectCode()) {
+    if (code.name != "elasticdl") names.emplace_back(code.name);
+  }
+  return names;
 }
 
 std::string_view DetectDialect(const Json& config) {
@@ -246,7 +240,7 @@ absl::StatusOr<Json> SourceConfig(const Job& job) {
   const DialectCode* code = CodeOf(job.record);
   if (code == nullptr) {
     Json own = job.record;
-    for (const std::string_view key : {"id", "source", "estimate", "bench"}) own.Erase(key);
+    KeepOnlySettings(own);
     return own;
   }
   const Translator translator(*code);
@@ -274,10 +268,8 @@ absl::StatusOr<Json> SourceConfig(const Job& job) {
 }
 
 std::string_view SourceExtension(const Job& job) {
-  const std::string_view dialect = TextOr(job["source"]["dialect"]);
-  if (dialect == "t5x") return ".gin";
-  if (dialect == "fms-hf-tuning" || dialect == "smdebug" || dialect == "deepspeed") return ".json";
-  if (dialect == "axolotl" || dialect == "llama-factory" || dialect == "modelzoo") return ".yaml";
+  const DialectCode* code = FindDialectCode(TextOr(job["source"]["dialect"]));
+  if (code != nullptr && !code->extension.empty()) return code->extension;
   const std::string_view extension = Extension(TextOr(job["source"]["file"], job.file));
   return extension == ".yaml" || extension == ".yml" ? ".yaml" : ".json";
 }

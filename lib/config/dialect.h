@@ -13,6 +13,7 @@ namespace trainyard {
 
 inline constexpr std::string_view kOwnDialect = "job";
 
+// Those that a file can be in. ElasticDL's is a command line.
 std::vector<std::string> DialectNames();
 
 // By its keys; empty if nothing tells.

@@ -10,9 +10,11 @@
 #include "lib/config/gin_bindings.h"
 #include "lib/config/modelzoo.h"
 #include "lib/config/sharding.h"
+#include "lib/config/yaml.h"
 #include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/field_reader.h"
+#include "lib/json/write.h"
 
 namespace trainyard {
 namespace {
@@ -117,6 +119,10 @@ absl::StatusOr<std::vector<Json>> SplitEstimatorJobs(Json config) {
   const Json jobs = std::exchange(config.Slot(key), Json());
   if (jobs.items().empty())
     return InvalidError(key, ": expected a list of jobs, found ", Describe(jobs));
+  if (jobs.items().size() * ToJsonText(config).size() > kMaxConfigBytes) {
+    return LimitError(key, ": with the settings that they share, the jobs are over the limit of ",
+                      HumanBytes(kMaxConfigBytes));
+  }
   std::vector<Json> configs;
   for (const Json& job : jobs.items()) {
     if (!job.is_object()) return InvalidError(key, ": expected a job, found ", Describe(job));
@@ -131,11 +137,8 @@ absl::StatusOr<Json> ResolveEstimatorValues(const Json& config) {
   for (const std::string_view key :
        {"flash_attention_v2", "use_double_quant", "gradient_checkpointing", "bf16", "fp16"}) {
     const std::string path = LocateEstimatorKey(config, key);
-    const std::string word = Cat(" ", Lower(TextOr(GetPath(config, path))), " ");
-    if (std::string_view(" true t yes y on 1 ").find(word) != std::string_view::npos)
-      SetPath(resolved, path, true);
-    if (std::string_view(" false f no n off 0 ").find(word) != std::string_view::npos)
-      SetPath(resolved, path, false);
+    if (const std::optional<bool> value = ParseYesOrNo(TextOr(GetPath(config, path))))
+      SetPath(resolved, path, *value);
   }
   return resolved;
 }
@@ -206,21 +209,23 @@ absl::Status DecodeAccelerateFile(const DialectInput& input, Json& settings) {
 }
 
 constexpr DialectCode kDialectCode[] = {
-    {"fm-training-estimator", DecodeEstimator, EncodeEstimator, LocateEstimatorKey,
+    {"axolotl", ".yaml", DecodeAxolotl, EncodeAxolotl},
+    {"llama-factory", ".yaml", DecodeLlamaFactory, EncodeTrainer},
+    {"fms-hf-tuning", ".json", DecodeFmsHfTuning, EncodeFmsHfTuning},
+    {"training-arguments", "", DecodeTrainer, EncodeTrainer},
+    {"fm-training-estimator", "", DecodeEstimator, EncodeEstimator, LocateEstimatorKey,
      ResolveEstimatorValues, SplitEstimatorJobs},
-    {"modelzoo", DecodeLoaders, EncodeLoaders, LocateModelZooKey},
-    {"axolotl", DecodeAxolotl, EncodeAxolotl},
-    {"llama-factory", DecodeLlamaFactory, EncodeTrainer},
-    {"fms-hf-tuning", DecodeFmsHfTuning, EncodeFmsHfTuning},
-    {"training-arguments", DecodeTrainer, EncodeTrainer},
-    {"smdebug", DecodeHook},
-    {"deepspeed", DecodeDeepSpeedFile},
-    {"accelerate", DecodeAccelerateFile},
-    {"t5x", nullptr, EncodeGinSetting, LocateGinKey, ResolveGinMacros},
-    {"elasticdl", DecodeElasticDl, EncodeElasticDl},
+    {"modelzoo", ".yaml", DecodeLoaders, EncodeLoaders, LocateModelZooKey},
+    {"t5x", ".gin", nullptr, EncodeGinSetting, LocateGinKey, ResolveGinMacros},
+    {"smdebug", ".json", DecodeHook},
+    {"deepspeed", ".json", DecodeDeepSpeedFile},
+    {"accelerate", "", DecodeAccelerateFile},
+    {"elasticdl", "", DecodeElasticDl, EncodeElasticDl},
 };
 
 }  // namespace
+
+std::span<const DialectCode> AllDialectCode() { return kDialectCode; }
 
 const DialectCode* FindDialectCode(std::string_view name) {
   const DialectCode* found = std::ranges::find(kDialectCode, name, &DialectCode::name);

@@ -2,6 +2,7 @@
 
 // What a dialect needs beyond its table.
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct DialectInput {
 // Any of the functions may be null.
 struct DialectCode {
   std::string_view name;
+  std::string_view extension;  // Of the syntax that its trainer reads; empty for JSON or YAML.
   // Adds to the settings that the table gave.
   absl::Status (*decode)(const DialectInput& input, Json& settings);
   // Writes `path` of `wanted`, a whole record, into `config`; false leaves that to the table.
@@ -31,6 +33,8 @@ struct DialectCode {
   // One config for each job in it.
   absl::StatusOr<std::vector<Json>> (*split)(Json config);
 };
+
+std::span<const DialectCode> AllDialectCode();
 
 // Null for a name that is no dialect.
 const DialectCode* FindDialectCode(std::string_view name);

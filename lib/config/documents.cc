@@ -19,8 +19,9 @@ using DocumentVisitor = absl::FunctionRef<bool(absl::StatusOr<Document>)>;
 
 // Their values reach a container or a file name as typed.
 constexpr std::string_view kJobTextKeys[] = {
-    "env",       "command", "node_selector", "resources",     "image",
-    "namespace", "queue",   "output_dir",    "save_strategy", "transformers_version"};
+    "cluster.env",   "cluster.command",     "cluster.node_selector", "cluster.resources",
+    "cluster.image", "cluster.namespace",   "cluster.queue",         "output_dir",
+    "save_strategy", "transformers_version"};
 
 bool IsBase64(std::string_view text) {
   return Trim(text).size() >= 4 && std::ranges::all_of(text, [](char c) {
@@ -77,12 +78,15 @@ class DocumentSplitter {
       const absl::StatusOr<std::optional<std::string_view>> next = lines_.Next();
       if (!next.ok()) {
         going_ = visit_(next.status());
+        dropping_ = !is_json_ || !text_.empty();  // A config with a line missing is another config.
+        Forget();
         continue;
       }
       if (!next->has_value()) return Flush();
       std::string_view line = **next;
       if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);  // Left by joining files.
-      if (text_.empty() && Trim(line).empty()) continue;
+      dropping_ &= !StartsYamlDocument(line) && !line.starts_with("{\"");
+      if (dropping_ || (text_.empty() && Trim(line).empty())) continue;
       if (!is_json_) ChooseSyntax(line);
       is_json_ ? AddJsonLine(line) : AddYamlLine(line);
       if (text_.size() > kMaxConfigBytes) {
@@ -114,8 +118,10 @@ class DocumentSplitter {
   }
 
   void AddJsonLine(std::string_view line) {
-    // A record at the margin is no part of a broken line before it.
-    if (line.starts_with("{\"") && text_.starts_with("{\"")) Flush();
+    // A record at the margin is no part of a broken line before it, unless a list awaits an item.
+    const bool awaits_item =
+        name().ends_with(".json") && (Trim(text_).ends_with('[') || Trim(text_).ends_with(','));
+    if (line.starts_with("{\"") && text_.starts_with("{\"") && !awaits_item) Flush();
     if (text_.empty() && (StartsYamlDocument(line) || line.starts_with('#'))) return;
     if (text_.empty() && line.ends_with('}')) {
       auto value = ParseJson(line, name(), static_cast<int>(lines_.line_number()));
@@ -134,6 +140,10 @@ class DocumentSplitter {
 
   void Flush() {
     if (going_ && !text_.empty()) is_json_ ? FlushJson() : FlushYaml();
+    Forget();
+  }
+
+  void Forget() {
     text_.clear();
     open_brackets_ = yaml_lines_ = 0;
   }
@@ -184,7 +194,7 @@ class DocumentSplitter {
   DocumentVisitor visit_;
   std::string text_;
   int first_line_ = 1, open_brackets_ = 0, yaml_lines_ = 0;
-  bool going_ = true, is_json_ = false, marked_as_yaml_ = false;
+  bool going_ = true, is_json_ = false, marked_as_yaml_ = false, dropping_ = false;
 };
 
 absl::StatusOr<Json> ReadPickledConfig(ByteSource& source) {

@@ -111,11 +111,7 @@ absl::StatusOr<const ElasticDlFlag*> FindFlag(const std::string& name, std::stri
 
 absl::StatusOr<Json> FlagValue(const ElasticDlFlag& flag, std::string text) {
   if (flag.type == FlagType::kSwitch) {
-    const std::string word = Cat(" ", Lower(text), " ");
-    if (std::string_view(" true yes t y 1 on ").find(word) != std::string_view::npos)
-      return Json(true);
-    if (std::string_view(" false no f n 0 off ").find(word) != std::string_view::npos)
-      return Json(false);
+    if (const std::optional<bool> value = ParseYesOrNo(text)) return Json(*value);
     return UsageError("--", flag.name, ": expected true or false, found ", Quote(text));
   }
   if (flag.name == "log_level") absl::AsciiStrToUpper(&text);

@@ -6,7 +6,6 @@
 #include "lib/base/suggest.h"
 #include "lib/config/elasticdl.h"
 #include "lib/config/gpus.h"
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/write.h"
 

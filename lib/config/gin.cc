@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 
+#include "lib/base/numbers.h"
 #include "lib/config/gin_bindings.h"
 #include "lib/config/yaml.h"
 #include "lib/formats/python_literal.h"
@@ -23,6 +25,8 @@ struct GinState {
   Json config = Json::Object(
       {{"imports", Json::List()}, {"macros", Json::Object()}, {"bindings", Json::List()}});
   int files_read = 0, bindings_read = 0;
+  size_t bytes_read = 0;
+  absl::flat_hash_map<std::string, size_t> binding_of_target = {};
   std::vector<std::string> including = {};  // The files being read, outermost first.
 };
 
@@ -138,7 +142,10 @@ class GinParser {
       state_.config.Slot("macros").Set(parameter, std::move(value));
       return absl::OkStatus();
     }
-    Json& parameters = GinParameters(state_.config, Expand(target));
+    const auto [known, is_new] = state_.binding_of_target.try_emplace(Expand(target));
+    if (is_new) known->second = AddGinTarget(state_.config, known->first);
+    Json& parameters =
+        state_.config.Slot("bindings").mutable_items()[known->second].Slot("parameters");
     parameters.Set(parameter, std::move(value));
     return parameters.members().size() > kMaxGinNames ? OverLimit() : absl::OkStatus();
   }
@@ -195,6 +202,9 @@ absl::Status IncludeGin(GinState& state, const std::string& name) {
       return InvalidError(Quote(name), " includes itself");
     }
     ASSIGN_OR_RETURN(const std::string text, ReadText(state.files, path, kMaxConfigBytes));
+    if ((state.bytes_read += text.size()) > kMaxConfigBytes) {
+      return LimitError("includes are over the limit of ", HumanBytes(kMaxConfigBytes), " in all");
+    }
     state.including.push_back(path);
     absl::Status status = GinParser(state, text, path).Run();
     state.including.pop_back();

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/base/suggest.h"
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
@@ -50,8 +49,10 @@ class MacroResolver {
     if (value.is_array()) {
       for (Json& item : value.mutable_items()) RETURN_IF_ERROR(Resolve(item, user, depth + 1));
     } else if (value.is_object()) {
-      for (Json::Member& member : value.mutable_members())
+      for (Json::Member& member : value.mutable_members()) {
+        cost_ += member.first.size() / 64;
         RETURN_IF_ERROR(Resolve(member.second, user, depth + 1));
+      }
     }
     return absl::OkStatus();
   }
@@ -92,12 +93,12 @@ std::string GinValue(const Json& value) {
 
 }  // namespace
 
-Json& GinParameters(Json& config, std::string_view target) {
+size_t AddGinTarget(Json& config, std::string_view target) {
   const int index = FindTarget(config, target);
   Json::Array& bindings = config.Slot("bindings").mutable_items();
   Json& binding = index < 0 ? bindings.emplace_back() : bindings[index];
   if (TextOr(binding["target"]).size() < target.size()) binding.Set("target", target);
-  return binding.Slot("parameters");
+  return &binding - bindings.data();
 }
 
 absl::StatusOr<Json> ResolveGinMacros(const Json& config) {

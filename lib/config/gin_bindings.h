@@ -14,8 +14,8 @@
 
 namespace trainyard {
 
-// The parameters of `target`, added if it has none. A dotted suffix names the same target.
-Json& GinParameters(Json& config, std::string_view target);
+// The index of the binding of `target`, added if need be. A dotted suffix names the same target.
+size_t AddGinTarget(Json& config, std::string_view target);
 
 // Puts each macro's last value in the place of its uses. It is an error if one is still
 // %gin.REQUIRED, is not defined, or uses itself, or if the result is over 1,000,000 values.

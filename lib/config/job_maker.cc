@@ -1,5 +1,6 @@
 #include "lib/config/job_maker.h"
 
+#include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/config/dialect.h"
 #include "lib/config/documents.h"
@@ -12,12 +13,20 @@ namespace {
 absl::Status ApplyChange(const Change& change, Json& record) {
   ASSIGN_OR_RETURN(const std::string path,
                    At(Cat("--set ", change.key), ResolveKey(record, change.key)));
+  for (size_t dot = 0; (dot = path.find('.', dot)) != std::string::npos; ++dot) {
+    const std::string list = path.substr(0, dot);
+    const std::string part = path.substr(dot + 1, path.find('.', dot + 1) - dot - 1);
+    if (GetPath(record, list).is_array() && ParseInt(part).value_or(-1) < 0) {
+      return InvalidError("--set ", change.key, ": ", list, " is a list, so ", Quote(part),
+                          " must be a number from 0");
+    }
+  }
   SetPath(record, path, ValueAt(path, change.text));
   return absl::OkStatus();
 }
 
 // So that no two members of a sweep write to one folder.
-void NameMember(const std::string& suffix, const std::vector<Change>& swept, Json& record) {
+absl::Status NameMember(const std::string& suffix, const std::vector<Change>& swept, Json& record) {
   const std::string name = Cat(TextOr(record["name"]), suffix);
   record.Set("name", name);
   for (const std::string_view path :
@@ -25,8 +34,11 @@ void NameMember(const std::string& suffix, const std::vector<Change>& swept, Jso
     const auto is_swept = [&](const Change& change) { return path.ends_with(change.key); };
     const std::string folder(TextOr(GetPath(record, path)));
     if (folder.empty() || (swept.size() == 1 && is_swept(swept[0]))) continue;
+    if (!StaysInside(name))
+      return InvalidError("name: ", Quote(name), " cannot name a folder inside ", path);
     SetPath(record, path, JoinPath(folder, name));
   }
+  return absl::OkStatus();
 }
 
 // Adds what `record` lacks, and keeps its own order.
@@ -61,8 +73,7 @@ absl::StatusOr<JobMaker> JobMaker::Create(FileSystem& files, const JobEdits& edi
       for (Json& record : std::move(records).value_or(std::vector<Json>())) {
         Job partial = {std::move(record), path};
         status.Update(CheckJobFields(partial, warnings));
-        for (const std::string_view key : {"id", "source", "estimate", "bench"})
-          partial.record.Erase(key);
+        KeepOnlySettings(partial.record);
         Overlay(maker.defaults_, partial.record);
       }
       return status.ok();
@@ -106,7 +117,7 @@ absl::Status JobMaker::Edit(Job& job, int64_t member) const {
   if (!on_top_.is_null()) Overlay(record, on_top_);
   for (const Change& change : changes_) RETURN_IF_ERROR(ApplyChange(change, record));
   for (const Change& change : swept) RETURN_IF_ERROR(ApplyChange(change, record));
-  if (!swept.empty()) NameMember(sweep_.Suffix(member), swept, record);
+  if (!swept.empty()) RETURN_IF_ERROR(NameMember(sweep_.Suffix(member), swept, record));
   return before.is_null() ? absl::OkStatus() : Reconcile(before, record);
 }
 

@@ -1,6 +1,5 @@
 #include "lib/config/modelzoo.h"
 
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 
 namespace trainyard {

@@ -3,7 +3,6 @@
 #include "absl/strings/ascii.h"
 
 #include "lib/base/numbers.h"
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/write.h"
 

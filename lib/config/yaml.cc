@@ -60,6 +60,8 @@ std::string_view YamlView(const yaml_char_t* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
 
+constexpr std::string_view kAnyParent = "&";
+
 class YamlReader {
  public:
   YamlReader(std::string_view text, std::string_view name, const YamlOptions& options)
@@ -79,7 +81,7 @@ class YamlReader {
       RETURN_IF_ERROR(Advance());
       if (event_.type != YAML_DOCUMENT_START_EVENT) continue;
       RETURN_IF_ERROR(Advance());
-      ASSIGN_OR_RETURN(Json document, Node(0, false));
+      ASSIGN_OR_RETURN(Json document, Node(0, false, ""));
       if (!document.is_null()) documents.push_back(std::move(document));
     } while (event_.type != YAML_STREAM_END_EVENT);
     return documents;
@@ -99,8 +101,7 @@ class YamlReader {
       const size_t at =
           std::ranges::count(text_.substr(0, parser_.problem_offset), '\n') + options_.first_line;
       return InvalidError(name_, ":", at, ": ",
-                          IsValidUtf8(text_) ? "the text holds a control character"
-                                             : "the text is not UTF-8; save the file as UTF-8");
+                          IsValidUtf8(text_) ? "the text holds a control character" : kNotUtf8);
     }
     const std::vector<std::string_view> lines = Split(text_, '\n');
     const size_t at = parser_.problem_mark.line;
@@ -129,8 +130,8 @@ class YamlReader {
     return absl::OkStatus();
   }
 
-  // The node that starts at the current event.
-  absl::StatusOr<Json> Node(int depth, bool as_text) {
+  // The node that starts at the current event, under the key `parent`.
+  absl::StatusOr<Json> Node(int depth, bool as_text, std::string_view parent) {
     if (event_.type == YAML_ALIAS_EVENT) return Alias(depth);
     RETURN_IF_ERROR(Charge(Json(), depth));
     // Scalars, lists and mappings keep these two fields at the same place.
@@ -142,9 +143,11 @@ class YamlReader {
       return UnsupportedError(place(), ": the tag ", Quote(tag), " is not plain data");
     }
     const int first_line = line();
-    ASSIGN_OR_RETURN(Json value, event_.type == YAML_SCALAR_EVENT           ? Scalar(tag, as_text)
-                                 : event_.type == YAML_SEQUENCE_START_EVENT ? List(depth, as_text)
-                                                                            : Map(depth, as_text));
+    if (!anchor.empty()) parent = kAnyParent;
+    ASSIGN_OR_RETURN(Json value, event_.type == YAML_SCALAR_EVENT ? Scalar(tag, as_text)
+                                 : event_.type == YAML_SEQUENCE_START_EVENT
+                                     ? List(depth, as_text, parent)
+                                     : Map(depth, as_text, parent));
     value.set_line(first_line);
     if (!anchor.empty()) {
       RETURN_IF_ERROR(Charge(value, depth));
@@ -170,17 +173,25 @@ class YamlReader {
     return PlainScalar(scalar());
   }
 
-  absl::StatusOr<Json> List(int depth, bool as_text) {
+  absl::StatusOr<Json> List(int depth, bool as_text, std::string_view parent) {
     Json list = Json::List();
     while (true) {
       RETURN_IF_ERROR(Advance());
       if (event_.type == YAML_SEQUENCE_END_EVENT) return list;
-      ASSIGN_OR_RETURN(Json item, Node(depth + 1, as_text));
+      ASSIGN_OR_RETURN(Json item, Node(depth + 1, as_text, parent));
       list.Push(std::move(item));
     }
   }
 
-  absl::StatusOr<Json> Map(int depth, bool as_text) {
+  bool KeepsText(std::string_view parent, std::string_view key) const {
+    return std::ranges::any_of(options_.text_keys, [&](std::string_view path) {
+      const size_t dot = path.find('.');
+      if (dot == std::string_view::npos) return path == key;
+      return path.substr(dot + 1) == key && (parent == kAnyParent || path.substr(0, dot) == parent);
+    });
+  }
+
+  absl::StatusOr<Json> Map(int depth, bool as_text, std::string_view parent) {
     Json::Members members;
     Json::Array merged;
     absl::flat_hash_map<std::string, size_t> places;
@@ -195,7 +206,7 @@ class YamlReader {
       const bool merges = key == "<<" && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
       RETURN_IF_ERROR(Advance());
       ASSIGN_OR_RETURN(Json value,
-                       Node(depth + 1, as_text || std::ranges::count(options_.text_keys, key) > 0));
+                       Node(depth + 1, as_text || KeepsText(parent, key), merges ? parent : key));
       if (merges) {
         for (const Json& base : value.is_array() ? value.items() : Json::Array{value}) {
           if (!base.is_object()) return InvalidError(key_place, ": << takes mappings only");

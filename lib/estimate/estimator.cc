@@ -7,6 +7,7 @@
 #include "lib/estimate/models.h"
 #include "lib/estimate/result.h"
 #include "lib/io/path.h"
+#include "lib/job/hub_cache.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
 
@@ -82,9 +83,8 @@ absl::StatusOr<TokenCount> Estimator::ReadData(const Job& job, const Network& ne
         .notes = {Cat("the data set ", fact, ", so every sequence is taken as full")}};
   }
   const std::string named(TextOr(job["model"]["tokenizer"]));
-  std::string folder = named.empty() ? network.folder : named;
-  if (!named.empty() && !files_.Stat(named).ok())
-    folder = FindInHubCache(files_, hub_cache_, named);
+  const std::string folder =
+      named.empty() ? network.folder : LocalOrCached(files_, hub_cache_, named);
   absl::StatusOr<std::unique_ptr<Tokenizer>> tokenizer =
       folder.empty() ? MissingError("no tokenizer") : LoadTokenizer(files_, folder);
   if (!tokenizer.ok() && !absl::IsNotFound(tokenizer.status()) &&

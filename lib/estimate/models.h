@@ -20,12 +20,6 @@ struct FoundModel {
 absl::StatusOr<FoundModel> FindModel(FileSystem& files, const std::string& hub_cache,
                                      const Json& section);
 
-// The folder of a hub id's snapshot in the cache; empty if there is none.
-std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id);
-
-// Where huggingface_hub keeps its downloads, by its environment variables.
-std::string HubCacheFolder();
-
 // The built-in list. Each row has `ids` and `config`.
 std::vector<Json> BuiltInModels();
 

@@ -6,8 +6,6 @@
 #include "absl/strings/str_format.h"
 
 #include "lib/base/numbers.h"
-#include "lib/io/path.h"
-#include "lib/json/write.h"
 
 namespace trainyard {
 namespace {
@@ -57,14 +55,6 @@ std::string Bar(std::string_view label, double bytes, double most_bytes) {
   return Cat(line.substr(0, line.find_last_not_of(' ') + 1), "\n");
 }
 
-// As the original prints sizes.
-std::string LauncherSize(double bytes) {
-  constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  size_t unit = 0;
-  for (; bytes >= 1024 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1024;
-  return absl::StrFormat("%.1f %s", bytes, kUnits[unit]);
-}
-
 }  // namespace
 
 Json EstimateTableRow(const Json& record) {
@@ -81,13 +71,9 @@ Json EstimateTableRow(const Json& record) {
 }
 
 std::string MisfitReason(const Job& job) {
-  const Json& estimate = job["estimate"];
-  const std::string start = Cat(job.place(), ": ", Quote(TextOr(job["name"])));
-  if (estimate["fits"].is_null())
-    return Cat(start, " has a setting that is not modelled, so it may not fit");
-  return Cat(start, " does not fit: it needs ",
-             HumanBytes(estimate["memory"]["device_bytes"].as_double()), " on each GPU, which has ",
-             HumanBytes(estimate["memory"]["capacity_bytes"].as_double()));
+  if (!job["estimate"]["fits"].is_null()) return DescribeMisfit(job);
+  return Cat(job.place(), ": ", Quote(TextOr(job["name"])),
+             " has a setting that is not modelled, so it may not fit");
 }
 
 std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies) {
@@ -111,31 +97,6 @@ std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies) {
                 " tokens/s per GPU)\n");
   }
   return text;
-}
-
-absl::Status WriteLauncherFiles(FileSystem& files, const std::string& folder,
-                                const Json& estimate) {
-  const Json& memory = estimate["memory"];
-  const auto size = [&](std::string_view key) { return LauncherSize(memory[key].as_double()); };
-  const Json results =
-      Json::Object({{"memory", Json::Object({{"total_mem_estimate", size("peak_bytes")},
-                                             {"activation_memory", size("activations_bytes")},
-                                             {"gradient_memory", size("gradients_bytes")},
-                                             {"model_memory", size("weights_bytes")},
-                                             {"optimizer_memory", size("optimizer_bytes")},
-                                             {"num_gpus", estimate["gpus"]}})},
-                    {"time", Json::Object({{"time", estimate["time"]["total_seconds"]},
-                                           {"train_time", estimate["time"]["train_seconds"]}})},
-                    {"tps", Json::Object({{"tps", estimate["speed"]["tokens_per_second"]}})}});
-  const std::string_view method = estimate["method"] == "theory" ? "theory" : "hybrid";
-  const std::string summary = JoinPath(folder, "output.txt");
-  std::string text = method == "theory" ? "" : files.ReadFile(summary, 1 << 20).value_or("");
-  for (const auto& [name, result] : results.members()) {
-    RETURN_IF_ERROR(files.PutAtomic(JoinPath(folder, Cat(name, "_", method, ".json")),
-                                    ToJsonText(result) + "\n"));
-    text += Cat(name, " (", method, "): ", ToJsonText(result), "\n");
-  }
-  return files.PutAtomic(summary, text);
 }
 
 }  // namespace trainyard

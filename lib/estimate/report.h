@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "lib/estimate/search.h"
+#include "lib/estimate/remedies.h"
 
 namespace trainyard {
 
@@ -16,8 +16,5 @@ std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies);
 
 // One line that says why --require-fit holds a job back.
 std::string MisfitReason(const Job& job);
-
-// Writes {memory,time,tps}_METHOD.json and output.txt, as fm-training-estimator's launcher does.
-absl::Status WriteLauncherFiles(FileSystem& files, const std::string& folder, const Json& estimate);
 
 }  // namespace trainyard

@@ -23,13 +23,4 @@ struct SearchOptions {
 absl::StatusOr<std::vector<Job>> SearchSetups(const Job& job, const SearchOptions& options,
                                               Estimator& estimator);
 
-struct Remedy {
-  std::vector<std::string> changes;  // As --set takes them.
-  double device_bytes = 0, tokens_per_second_per_gpu = 0;
-};
-
-// For a job that does not fit: up to five sets of changes that make it fit and hold no needless
-// change, the fewest changes first.
-std::vector<Remedy> FindRemedies(const Job& job, Estimator& estimator);
-
 }  // namespace trainyard

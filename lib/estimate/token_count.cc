@@ -4,8 +4,8 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/utf8.h"
+#include "lib/formats/data_names.h"
 #include "lib/formats/record_source.h"
-#include "lib/io/path.h"
 #include "lib/kernels/parallel.h"
 #include "lib/text/chat_encoder.h"
 #include "lib/text/row_reader.h"
@@ -23,8 +23,8 @@ size_t RoughBytes(const Json& value) {
   return bytes;
 }
 
-SampleShape ShapeOfIds(const Json& row) {
-  SampleShape shape = {std::ssize(row["input_ids"].items())};
+SampleShape ShapeOfIds(const Json& row, const Json& ids) {
+  SampleShape shape = {std::ssize(ids.items())};
   for (const std::string_view key : kLossMasks) {
     const Json::Array& mask = row[key].items();
     if (std::ssize(mask) != shape.length) continue;
@@ -93,12 +93,20 @@ class RowCounter {
     return rows;
   }
 
-  bool HoldsIds(const Json& row) const { return row["input_ids"].is_array(); }
+  // Null if it has none. Trainers take input_ids whatever the settings say.
+  const Json* IdsOf(const Json& row) const {
+    if (row["input_ids"].is_array()) return row.Find("input_ids");
+    for (const std::string_view key : kIdKeys) {
+      const Json::Array& ids = row[key].items();
+      if (!reader_.is_told() && !ids.empty() && ids[0].is_int()) return row.Find(key);
+    }
+    return nullptr;
+  }
 
   // A template that we cannot render matters only to data that needs it.
   absl::Status PrepareFor(const std::vector<Row>& rows) {
     const auto is_chat = [&](const Row& row) {
-      return !HoldsIds(row.fields) && reader_.IsConversation(row.fields);
+      return IdsOf(row.fields) == nullptr && reader_.IsConversation(row.fields);
     };
     if (chat_ || counting_.tokenizer == nullptr || std::ranges::none_of(rows, is_chat)) {
       return absl::OkStatus();
@@ -110,7 +118,7 @@ class RowCounter {
   }
 
   absl::StatusOr<SampleShape> Measure(const Json& row) const {
-    if (HoldsIds(row)) return ShapeOfIds(row);
+    if (const Json* ids = IdsOf(row)) return ShapeOfIds(row, *ids);
     if (reader_.IsConversation(row)) {
       ASSIGN_OR_RETURN(SampleShape shape, MeasureConversation(row));
       if (counting_.train_on_inputs) shape.loss.reset();
@@ -162,8 +170,8 @@ int64_t TokensByCharacters(std::string_view text) {
 
 bool HoldsTokenArrays(FileSystem& files, const std::string& path) {
   const auto is_array = [](std::string_view name) {
-    const std::string_view extension = Extension(name);
-    return std::ranges::count(Split(".h5 .hdf5 .bin .idx .npy", ' '), extension) > 0;
+    const DataFormat format = FormatOfExtension(name);
+    return format != DataFormat::kNone && !IsTable(format);
   };
   if (!files.IsFolder(path)) return is_array(path) || files.IsFile(path + ".idx");
   return std::ranges::any_of(files.List(path).value_or(std::vector<FileInfo>()), is_array,
@@ -175,11 +183,12 @@ absl::Status CountTokens(FileSystem& files, const Json& data_set, const Counting
   const std::string& path = data_set["path"].as_string();
   ASSIGN_OR_RETURN(const RowReader reader, At("data", RowReader::Create(data_set)));
   const ColumnFilter wanted = [&](std::string_view name, bool is_list_of_integers) {
-    const bool is_ids = name == "input_ids" || std::ranges::count(kLossMasks, name) > 0;
+    const bool is_ids =
+        std::ranges::count(kIdKeys, name) > 0 || std::ranges::count(kLossMasks, name) > 0;
     return (is_ids && is_list_of_integers) || reader.Uses(name);
   };
   ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows,
-                   OpenSplit(files, path, "train", wanted));
+                   OpenSplit(files, path, "train", wanted, count.notes));
   RETURN_IF_ERROR(RowCounter(files, reader, counting, count)
                       .AddAll(*rows, IntOr(data_set["max_samples"], INT64_MAX)));
   const LengthCounts& lengths = count.samples.lengths;

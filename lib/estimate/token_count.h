@@ -34,8 +34,8 @@ struct Counting {
 bool HoldsTokenArrays(FileSystem& files, const std::string& path);
 
 // Adds the table or folder at data_set["path"], on all threads and in constant memory. Its rows are
-// read as RowReader does, with `data_set` for settings. A row's own `input_ids` are counted as they
-// are, and its `labels` say which carry loss.
+// read as RowReader does, with `data_set` for settings. A row's own ids (kIdKeys) are counted as
+// they are, and its `labels` say which carry loss.
 absl::Status CountTokens(FileSystem& files, const Json& data_set, const Counting& counting,
                          TokenCount& count);
 

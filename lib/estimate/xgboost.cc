@@ -5,7 +5,6 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
-#include "lib/job/job.h"
 #include "lib/json/field_reader.h"
 #include "lib/json/parse.h"
 

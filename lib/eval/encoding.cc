@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/eval/metrics.h"
-#include "lib/job/job.h"
 #include "lib/kernels/parallel.h"
 #include "lib/text/normalizer.h"
 

@@ -34,7 +34,7 @@ class TaskEvaluation {
 
   absl::StatusOr<Result> Run() {
     const Stopwatch watch;
-    Progress progress(options_.label, "examples",
+    Progress progress(options_.label, "sequences",
                       std::ssize(encoded_.requests) + std::ssize(encoded_.prompts));
     const BatchOptions batches = {options_.max_examples_at_once,
                                   [&](size_t count) { progress.Advance(count); }};
@@ -200,8 +200,8 @@ class TaskEvaluation {
 
 }  // namespace
 
-absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task) {
-  ASSIGN_OR_RETURN(std::vector<Example> examples, ReadExamples(files, task));
+absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task, Warnings& warnings) {
+  ASSIGN_OR_RETURN(std::vector<Example> examples, ReadExamples(files, task, warnings));
   const uint64_t fingerprint = TaskFingerprint(task, examples);
   return LoadedTask{std::move(task), std::move(examples), fingerprint};
 }

@@ -18,7 +18,7 @@ struct LoadedTask {
   std::optional<EncodedTask> encoded;
 };
 
-absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task);
+absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task, Warnings& warnings);
 
 struct EvaluateOptions {
   std::string label;  // For the progress bar.

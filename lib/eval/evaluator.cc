@@ -5,7 +5,6 @@
 
 #include "lib/base/hash.h"
 #include "lib/eval/external.h"
-#include "lib/eval/selection.h"
 #include "lib/eval/weights_hash.h"
 #include "lib/formats/checkpoints.h"
 #include "lib/io/path.h"
@@ -17,6 +16,7 @@ namespace {
 
 // Part of every ledger key. Raise it when a fix changes results, so that they are made again.
 constexpr int kResultRevision = 1;
+constexpr double kPollSeconds = 1;
 
 void PrefetchWeights(FileSystem& files, const std::string& path) {
   const absl::StatusOr<TensorStore> store = TensorStore::Open(files, path);
@@ -42,25 +42,51 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
   if (request.fallback_to_scratch && !request.fallback_seed) {
     return UsageError("fallback_to_scratch needs a seed: --fallback-init-rng N");
   }
-  RETURN_IF_ERROR(LoadWork(request));
-  if (request.output_folder.empty()) {
-    ledger_.reset();
-  } else {
-    ledger_.emplace(context_.files(), request.output_folder);
-    for (const TaskNames& names : sets_) RETURN_IF_ERROR(ImportT5xResults(*ledger_, names));
-  }
-  const auto visit = [&](const std::string& path, const std::string& next) {
-    VisitCheckpoint(request, path, next);
-  };
+  RETURN_IF_ERROR(Prepare(request));
   for (size_t i = 0; i < request.paths.size() && !context_.stopped() && !Interrupted(); ++i) {
     const std::string& path = request.paths[i];
     if (!NamesOneCheckpoint(context_.files(), request, path)) {
-      context_.Report(ForEachCheckpoint(context_, request, path, visit));
+      Look(watched_.emplace_back(context_, request, path));
+      if (watched_.back().is_done()) watched_.pop_back();
     } else if (lone_checkpoints_++ % request.shard.count == request.shard.index) {
-      visit(path,
-            i + 1 < request.paths.size() && request.shard.count == 1 ? request.paths[i + 1] : "");
+      VisitCheckpoint(
+          request, path,
+          i + 1 < request.paths.size() && request.shard.count == 1 ? request.paths[i + 1] : "");
     }
   }
+  return absl::OkStatus();
+}
+
+void Evaluator::Watch() {
+  while (!watched_.empty()) {
+    bool had_news = false;
+    double pause = kPollSeconds;
+    for (RunFollower& run : watched_) {
+      had_news |= Look(run);
+      pause = std::min(pause, run.request().idle_timeout_seconds.value_or(pause));
+    }
+    watched_.remove_if([](const RunFollower& run) { return run.is_done(); });
+    if (!had_news && !watched_.empty()) SleepSeconds(pause);
+  }
+}
+
+bool Evaluator::Look(RunFollower& run) {
+  return run.Look([&](const std::string& path, const std::string& next) {
+    const absl::Status ready = Prepare(run.request());
+    ready.ok() ? VisitCheckpoint(run.request(), path, next) : context_.Report(ready);
+  });
+}
+
+// Loads the tasks and opens the ledger, unless those of the last request will do.
+absl::Status Evaluator::Prepare(const EvalRequest& request) {
+  RETURN_IF_ERROR(LoadWork(request));
+  if (ledger_ && ledger_->output_folder() == request.output_folder) return absl::OkStatus();
+  ledger_.reset();
+  published_at_.clear();
+  if (request.output_folder.empty()) return absl::OkStatus();
+  Ledger ledger(context_.files(), request.output_folder);
+  for (const TaskNames& names : sets_) RETURN_IF_ERROR(ImportT5xResults(ledger, names));
+  ledger_.emplace(std::move(ledger));
   return absl::OkStatus();
 }
 
@@ -70,6 +96,7 @@ absl::Status Evaluator::LoadWork(const EvalRequest& request) {
   const Json source = Json::List({Json::ListOf(request.tasks), options.overrides, options.split});
   if (source == work_source_) return absl::OkStatus();
   work_source_ = source;
+  ledger_.reset();  // T5X may have left results of the new tasks.
   sets_.clear();
   work_.clear();
   if (!request.exec.empty()) {
@@ -107,7 +134,9 @@ absl::Status Evaluator::AddWork(TaskSet set) {
     if (std::ranges::count(work_, name, &Work::name) > 0) {
       return InvalidError(task.file, ": a second task is named ", Quote(name));
     }
-    absl::StatusOr<LoadedTask> loaded = LoadTaskData(context_.files(), std::move(task));
+    Warnings warnings;
+    absl::StatusOr<LoadedTask> loaded = LoadTaskData(context_.files(), std::move(task), warnings);
+    for (const std::string& warning : warnings) NoteOnce(warning);
     context_.Report(loaded.status());
     if (loaded.ok()) work_.push_back({sets_.size() - 1, name, *std::move(loaded)});
   }
@@ -126,6 +155,16 @@ void Evaluator::VisitCheckpoint(const EvalRequest& request, const std::string& p
   const bool vanished = !status.ok() && absl::IsNotFound(context_.files().Stat(path).status());
   context_.Report(vanished ? MissingError(path, ": was deleted before it could be evaluated")
                            : status);
+  context_.Report(PublishChangedCurves());
+}
+
+absl::Status Evaluator::PublishChangedCurves() {
+  for (const size_t set : std::exchange(stored_sets_, {})) {
+    if (published_at_.contains(set) && published_at_[set] == ledger_->added_count()) continue;
+    RETURN_IF_ERROR(PublishCurves(*ledger_, sets_[set]));
+    published_at_[set] = ledger_->added_count();
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Evaluator::EvaluateCheckpoint(const EvalRequest& request, const std::string& path) {
@@ -195,7 +234,7 @@ absl::Status Evaluator::Obtain(Subject& subject, Work& work) {
     const absl::StatusOr<LedgerEntry> added =
         cached ? *entry : ledger_->Add(work.name, subject.step.value_or(0), key, stored);
     kept = added.ok() ? PublishResult(*ledger_, *added) : added.status();
-    if (kept.ok()) kept = PublishCurves(*ledger_, sets_[work.set]);
+    if (kept.ok()) stored_sets_.insert(work.set);
   }
   const Json& truncated = stored.result.summary["truncated"];
   if (truncated.is_int() && truncated != 0) {
@@ -253,14 +292,14 @@ absl::Status Evaluator::DescribeModel(Subject& subject) {
   Json resolved = subject.open->settings();
   for (const Work& work : work_) resolved.Slot("tasks").Push(work.task->task.settings);
   RETURN_IF_ERROR(
-      PutIfChanged(files, JoinPath(folder, "eval-config.json"), ToIndentedJsonText(resolved)));
+      files.PutIfChanged(JoinPath(folder, "eval-config.json"), ToIndentedJsonText(resolved)));
   // In the run's own folder, config.gin is the trainer's.
   if (!subject.request.gin.empty() &&
       files.Canonical(folder) != DirName(files.Canonical(subject.path))) {
-    RETURN_IF_ERROR(PutIfChanged(files, JoinPath(folder, "config.gin"), subject.request.gin));
+    RETURN_IF_ERROR(files.PutIfChanged(JoinPath(folder, "config.gin"), subject.request.gin));
   }
-  return PutIfChanged(files, JoinPath(folder, "model-info.txt"),
-                      ModelInfoText(subject.open->model_files().store()));
+  return files.PutIfChanged(JoinPath(folder, "model-info.txt"),
+                            ModelInfoText(subject.open->model_files().store()));
 }
 
 void Evaluator::NoteOnce(const std::string& note) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 #include "lib/eval/evaluate.h"
 #include "lib/eval/open_checkpoint.h"
 #include "lib/eval/report.h"
+#include "lib/eval/selection.h"
 #include "lib/eval/t5x_files.h"
 
 namespace trainyard {
@@ -20,7 +22,10 @@ class Evaluator {
   // Borrows both.
   Evaluator(Context& context, Report& report) : context_(context), report_(report) {}
 
+  // Evaluates what is there now. Runs that are watched, and have not ended, are kept for Watch.
   absl::Status Run(const EvalRequest& request);
+  // Follows all of those together, to their ends.
+  void Watch();
 
  private:
   // A task, or another program standing in for one.
@@ -31,11 +36,14 @@ class Evaluator {
   };
   struct Subject;
 
+  absl::Status Prepare(const EvalRequest& request);
+  bool Look(RunFollower& run);
   absl::Status LoadWork(const EvalRequest& request);
   absl::Status AddWork(TaskSet set);
   void VisitCheckpoint(const EvalRequest& request, const std::string& path,
                        const std::string& next);
   absl::Status EvaluateCheckpoint(const EvalRequest& request, const std::string& path);
+  absl::Status PublishChangedCurves();
   absl::Status Identify(Subject& subject);
   absl::Status Obtain(Subject& subject, Work& work);
   absl::StatusOr<std::optional<LedgerEntry>> FindStored(Subject& subject, const Work& work,
@@ -50,6 +58,9 @@ class Evaluator {
   std::vector<TaskNames> sets_;
   std::vector<Work> work_;
   std::optional<Ledger> ledger_;
+  std::map<size_t, size_t> published_at_;  // For each set, the ledger's added_count then.
+  std::set<size_t> stored_sets_;           // Those with a result stored for the checkpoint in hand.
+  std::list<RunFollower> watched_;
   std::map<std::pair<std::string, int64_t>, std::string> owners_;  // Of each output folder's steps.
   std::set<std::string> notes_;
   int64_t lone_checkpoints_ = 0;  // Those named one by one, which shards take in turn.

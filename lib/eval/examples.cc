@@ -70,9 +70,14 @@ absl::Status FillTarget(const Task& task, Example& example) {
       RETURN_IF_ERROR(AppendTexts(value, "choices", example.choices));
     }
     // Labels such as A to D stand for the choices in order, unless they are the choices.
-    const auto named = std::ranges::find(example.choices, TextOr(target));
-    if (!task.labels.empty())
-      target = named != example.choices.end() ? named - example.choices.begin() : example.label;
+    const auto is_choice = [&](const std::string& label) {
+      return std::ranges::count(example.choices, label) > 0;
+    };
+    if (!task.labels.empty()) {
+      target = std::ranges::all_of(task.labels, is_choice)
+                   ? std::ranges::find(example.choices, TextOr(target)) - example.choices.begin()
+                   : example.label;
+    }
     ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, example.choices, "choices"));
     target = example.choices[example.label];
   }
@@ -129,12 +134,13 @@ bool TaskUses(const Task& task, std::string_view field) {
 }
 
 absl::StatusOr<std::vector<Example>> ReadRows(FileSystem& files, const Task& task, const Json& data,
-                                              std::string_view split, int64_t limit) {
+                                              std::string_view split, int64_t limit,
+                                              Warnings& warnings) {
   std::vector<std::pair<std::string, std::string>> aligned;
   for (const auto& [field, path] : data.members()) aligned.emplace_back(field, path.as_string());
   const ColumnFilter wanted = [&](std::string_view field, bool) { return TaskUses(task, field); };
   ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> source,
-                   data.is_string() ? OpenSplit(files, data.as_string(), split, wanted)
+                   data.is_string() ? OpenSplit(files, data.as_string(), split, wanted, warnings)
                                     : OpenAlignedLines(files, aligned));
   std::vector<Example> examples;
   while (std::ssize(examples) < limit) {
@@ -152,14 +158,18 @@ absl::StatusOr<std::vector<Example>> ReadRows(FileSystem& files, const Task& tas
 
 // All examples get the same worked ones, so a decoder reads them once. An example that is itself
 // among them gets the next in its place.
-absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
-                               std::vector<Example>& examples) {
+absl::Status AddWorkedExamples(FileSystem& files, const Task& task, std::vector<Example>& examples,
+                               Warnings& warnings) {
   const Json& fewshot = task["fewshot"];
   const size_t count = fewshot["n"].as_int();
-  const bool own_data = fewshot["data"].is_null();
+  const bool names_own_file =
+      fewshot["data"].is_string() && task["data"].is_string() &&
+      files.IsFile(fewshot["data"].as_string()) &&
+      files.Canonical(fewshot["data"].as_string()) == files.Canonical(task["data"].as_string());
+  const bool own_data = fewshot["data"].is_null() || names_own_file;
   ASSIGN_OR_RETURN(std::vector<Example> pool,
                    ReadRows(files, task, own_data ? task["data"] : fewshot["data"],
-                            own_data ? task.split : "train", INT64_MAX));
+                            own_data ? task.split : "train", INT64_MAX, warnings));
   if (fewshot["seed"].is_int()) Random(fewshot["seed"].as_int()).Shuffle(std::span(pool));
   const auto is_spoken = [](const Json& turn) { return turn["role"] != "system"; };
   for (Example& example : examples) {
@@ -187,13 +197,15 @@ absl::Status AddWorkedExamples(FileSystem& files, const Task& task,
 
 }  // namespace
 
-absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task) {
-  ASSIGN_OR_RETURN(std::vector<Example> examples, ReadRows(files, task, task["data"], task.split,
-                                                           IntOr(task["num_examples"], INT64_MAX)));
+absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task,
+                                                  Warnings& warnings) {
+  ASSIGN_OR_RETURN(std::vector<Example> examples,
+                   ReadRows(files, task, task["data"], task.split,
+                            IntOr(task["num_examples"], INT64_MAX), warnings));
   if (IntOr(task["fewshot"]["n"], 0) > 0) {
     if (task.type == TaskType::kPerplexity)
       return InvalidError(task.file, ": fewshot: needs a target");
-    RETURN_IF_ERROR(AddWorkedExamples(files, task, examples));
+    RETURN_IF_ERROR(AddWorkedExamples(files, task, examples, warnings));
   }
   return examples;
 }

@@ -20,7 +20,8 @@ struct Example {
 };
 
 // A bad row fails the whole task, since a metric over the rest would not be the task's.
-absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task);
+absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task,
+                                                  Warnings& warnings);
 
 // Covers all that decides a task's results, and not where its files are kept.
 uint64_t TaskFingerprint(const Task& task, const std::vector<Example>& examples);

@@ -7,7 +7,6 @@
 
 #include "lib/base/numbers.h"
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/json/json_lines.h"
 #include "lib/json/write.h"
 
@@ -91,6 +90,7 @@ absl::StatusOr<LedgerEntry> Ledger::Add(const std::string& task, int64_t step, s
                                               {"summary", stored.result.summary}}));
   for (const Json& example : stored.result.examples) AppendJson(example, text += '\n');
   RETURN_IF_ERROR(files_.PutAtomic(PathOf(entry), text += '\n'));
+  ++added_count_;
   return entry;
 }
 

@@ -59,12 +59,15 @@ class Ledger {
   absl::StatusOr<LedgerEntry> Add(const std::string& task, int64_t step, std::string_view key,
                                   const StoredResult& stored);
 
+  size_t added_count() const { return added_count_; }  // By this object.
+
  private:
   std::string FolderOf(const std::string& task) const;
   std::string PathOf(const LedgerEntry& entry) const;
 
   FileSystem& files_;
   std::string folder_;
+  size_t added_count_ = 0;
   std::map<LedgerEntry, StoredResult> summaries_;  // Files never change, so these never go stale.
 };
 

@@ -11,7 +11,6 @@
 #include "lib/eval/rouge.h"
 #include "lib/eval/statistic.h"
 #include "lib/eval/words.h"
-#include "lib/job/job.h"
 #include "lib/kernels/parallel.h"
 
 namespace trainyard {

@@ -105,6 +105,7 @@ absl::Status Report::WriteTable(const Curve& curve) {
   const bool has_chosen = !curve.back()["metrics"][best_metric_].is_null();
   const std::string metric = has_chosen || metrics.empty() ? best_metric_ : metrics[0].first;
   const Json* best = curve.size() > 1 ? BestOf(curve, metric) : nullptr;
+  if (best != nullptr) best_checkpoints_.emplace(TextOr((*best)["checkpoint"]));
   RETURN_IF_ERROR(out_.WriteText(""));
   for (const Json& record : curve) {
     Json row = RowOfResult(record);
@@ -130,6 +131,7 @@ absl::Status Report::Finish() {
     const Json* best = BestOf(curve, best_metric_);
     found |= best != nullptr;
     if (best == nullptr || is_table) continue;
+    best_checkpoints_.emplace(TextOr((*best)["checkpoint"]));
     Json record = Json::Object({{"kind", "best"}});
     for (const char* key : {"checkpoint", "step", "task"}) record.Set(key, (*best)[key]);
     if (!(*best)["job"].is_null()) record.Set("job", (*best)["job"]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ class Report {
   // An error if there are results and none has the best metric.
   absl::Status Finish();
 
+  // Those that Finish called the best.
+  const std::set<std::string>& best_checkpoints() const { return best_checkpoints_; }
+
  private:
   using Curve = std::vector<Json>;  // The `metrics` records of one job's task.
   const Json* BestOf(const Curve& curve, const std::string& metric) const;
@@ -39,6 +43,7 @@ class Report {
   std::optional<bool> lower_is_better_;
   bool live_;
   std::vector<Curve> curves_;
+  std::set<std::string> best_checkpoints_;
 };
 
 }  // namespace trainyard

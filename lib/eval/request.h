@@ -4,19 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "lib/cli/shard.h"
 #include "lib/eval/task.h"
 #include "lib/job/job.h"
 #include "lib/model/model_files.h"
 
 namespace trainyard {
-
-// This process takes one share, `index` from 0, of a run's checkpoints.
-struct Shard {
-  int64_t index = 0, count = 1;
-};
-
-// From "I/N" or "auto/N". The error is a UsageError.
-absl::StatusOr<Shard> ParseShard(std::string_view text);
 
 // What to evaluate, and how. An empty text means that nothing has said.
 struct EvalRequest {

@@ -7,10 +7,9 @@
 
 #include "lib/base/numbers.h"
 #include "lib/formats/checkpoints.h"
-#include "lib/formats/events.h"
+#include "lib/formats/event_writer.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
-#include "lib/job/job.h"
 #include "lib/json/json_lines.h"
 #include "lib/json/write.h"
 
@@ -23,6 +22,12 @@ std::string CurvePath(const Ledger& ledger, const std::string& task) {
 
 std::string CheckpointListPath(const Ledger& ledger, const std::string& name) {
   return JoinPath(ledger.output_folder(), Cat("eval.", name, ".ckpt"));
+}
+
+// TensorBoard reads files by name, and a point discards those of later steps that it read before.
+std::string EventsPath(const Ledger& ledger, const std::string& folder, int64_t step) {
+  return JoinPath(ledger.output_folder(),
+                  absl::StrFormat("%s/events.out.tfevents.trainyard.%012d", folder, step));
 }
 
 // By step. Of a repeated step, the later line wins.
@@ -62,11 +67,8 @@ absl::Status PublishEvents(Ledger& ledger, const LedgerEntry& entry, const std::
                        static_cast<float>(number)});
   }
   if (scalars.empty()) return absl::OkStatus();
-  // TensorBoard reads files by name, and a point discards those of later steps that it read before.
-  const std::string name =
-      absl::StrFormat("%s/events.out.tfevents.trainyard.%012d", folder, entry.step);
-  return PutIfChanged(ledger.files(), JoinPath(ledger.output_folder(), name),
-                      EncodeScalarEvents(scalars));
+  return ledger.files().PutIfChanged(EventsPath(ledger, folder, entry.step),
+                                     EncodeScalarEvents(scalars));
 }
 
 Json T5xExample(const Json& example) {
@@ -106,14 +108,14 @@ absl::Status WriteCurves(Ledger& ledger, const TaskNames& names,
     if (point.members().size() > 1) curves[entry.task] += ToJsonText(point) + "\n";
   }
   for (const auto& [task, text] : curves) {
-    RETURN_IF_ERROR(PutIfChanged(ledger.files(), CurvePath(ledger, task), text));
+    RETURN_IF_ERROR(ledger.files().PutIfChanged(CurvePath(ledger, task), text));
   }
   std::vector<std::string> done;
   for (const auto& [step, paths] : checkpoints) {
     if (paths.size() == names.tasks.size()) done.push_back(paths.back());
   }
   if (done.empty()) return absl::OkStatus();
-  return PutIfChanged(ledger.files(), CheckpointListPath(ledger, names.name), Join(done, "\n"));
+  return ledger.files().PutIfChanged(CheckpointListPath(ledger, names.name), Join(done, "\n"));
 }
 
 }  // namespace
@@ -139,6 +141,8 @@ absl::Status ImportT5xResults(Ledger& ledger, const TaskNames& names) {
       if (entry.task == task) curve.erase(entry.step);
     }
     for (const auto& [step, metrics] : curve) {
+      // This point is our own, and its result was removed so that it would be made again.
+      if (ledger.files().IsFile(EventsPath(ledger, "inference_eval/" + task, step))) continue;
       const StoredResult stored = {listed.contains(step) ? listed[step] : "",
                                    {Json::Object({{"metrics", metrics}})}};
       RETURN_IF_ERROR(ledger.Add(task, step, kT5xKey, stored).status());
@@ -159,7 +163,7 @@ absl::Status PublishResult(Ledger& ledger, const LedgerEntry& entry) {
   for (const Json& example : stored.result.examples) text += ToJsonText(T5xExample(example)) + "\n";
   if (text.empty()) return absl::OkStatus();
   const std::string name = absl::StrFormat("inference_eval/%s-%06d.jsonl", entry.task, entry.step);
-  return PutIfChanged(ledger.files(), JoinPath(ledger.output_folder(), name), text);
+  return ledger.files().PutIfChanged(JoinPath(ledger.output_folder(), name), text);
 }
 
 absl::Status PublishCurves(Ledger& ledger, const TaskNames& names) {
@@ -174,7 +178,7 @@ absl::Status PublishCurves(Ledger& ledger, const TaskNames& names) {
 }
 
 std::string ModelInfoText(const TensorStore& store) {
-  const bool is_t5x = store.format() == "t5x" || store.format() == "orbax";
+  const bool is_t5x = store.is_t5x();
   std::string weights, state;
   uint64_t parameters = 0;
   for (const Tensor& tensor : store.tensors()) {
@@ -188,11 +192,6 @@ std::string ModelInfoText(const TensorStore& store) {
     if (is_weight) parameters += tensor.count();
   }
   return Cat(weights, "Total number of parameters: ", parameters, "\n\n", state);
-}
-
-absl::Status PutIfChanged(FileSystem& files, const std::string& path, std::string_view bytes) {
-  const absl::StatusOr<std::string> current = files.ReadFile(path, bytes.size());
-  return current.ok() && *current == bytes ? absl::OkStatus() : files.PutAtomic(path, bytes);
 }
 
 }  // namespace trainyard

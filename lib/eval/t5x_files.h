@@ -29,7 +29,4 @@ absl::Status PublishCurves(Ledger& ledger, const TaskNames& names);
 // model-info.txt: each weight's name, size and shape.
 std::string ModelInfoText(const TensorStore& store);
 
-// Writes a file unless it already holds exactly this.
-absl::Status PutIfChanged(FileSystem& files, const std::string& path, std::string_view bytes);
-
 }  // namespace trainyard

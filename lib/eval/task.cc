@@ -227,8 +227,7 @@ bool ChoosesDecoding(const Json& settings) {
 }
 
 absl::Status CheckTaskName(const std::string& name, const std::string& file) {
-  if (!name.empty() && name[0] != '.' && name.size() <= 150 && Printable(name) == name &&
-      name.find_first_of("/\\") == std::string::npos) {
+  if (IsPlainFileName(name) && name.size() <= 150 && name.find('\\') == std::string::npos) {
     return absl::OkStatus();
   }
   return InvalidError(file, ": name: ", Quote(name), " names files, so it may have no slash or ",
@@ -253,6 +252,9 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
   for (const auto& [key, value] : options.overrides.members()) settings.Set(key, value);
   RETURN_IF_ERROR(CheckTaskKeys(kTaskFields, place, settings, warnings));
   FillDefaults(kTaskFields, settings);
+  if (IntOr(settings["eval_steps"], 1) * settings["eval_batch_size"].as_int() > 100'000'000) {
+    return LimitError(file, ": eval_steps times eval_batch_size is over the limit of 10^8");
+  }
   if (Json* fewshot = settings.Find("fewshot")) {
     RETURN_IF_ERROR(CheckTaskKeys(kFewshotFields, {file, "fewshot"}, *fewshot, warnings));
     if (Json* data = fewshot->Find("data")) {

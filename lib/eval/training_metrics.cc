@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "lib/base/numbers.h"
-#include "lib/job/job.h"
 
 namespace trainyard {
 namespace {
@@ -46,23 +45,23 @@ Json TrainingMetrics(const Task& task, std::span<const Example> examples,
       batch * (longest_input == 0 ? 0 : IntOr(task["max_input_tokens"], longest_input)));
 
   const Json& factor = task["loss_normalizing_factor"];
+  const bool per_sequence = factor == "AVERAGE_PER_SEQUENCE";
+  const double smoothing = task["label_smoothing"].as_double(),
+               z_weight = task["z_loss"].as_double();
   double cross_entropy = 0, z_loss = 0, tokens = 0, likeliest = 0, inputs = 0;
   for (int64_t first = 0; first < rows; first += batch) {
     double batch_cross_entropy = 0, batch_z_loss = 0, batch_tokens = 0;
     for (int64_t row = first; row < std::min(first + batch, rows); ++row) {
       const Score score = score_of(row % count);
-      const double weight = factor == "AVERAGE_PER_SEQUENCE" ? 1 / (score.tokens + 1e-3) : 1;
-      batch_cross_entropy +=
-          weight *
-          SmoothedCrossEntropy(score, task["label_smoothing"].as_double(), vocabulary_size);
-      batch_z_loss += weight * task["z_loss"].as_double() * score.squared_log_sum_exp;
+      const double weight = per_sequence ? 1 / (score.tokens + 1e-3) : 1;
+      batch_cross_entropy += weight * SmoothedCrossEntropy(score, smoothing, vocabulary_size);
+      batch_z_loss += weight * z_weight * score.squared_log_sum_exp;
       batch_tokens += score.tokens;
       likeliest += score.likeliest;
       inputs += requests[row % count].encoder_input.size();
     }
-    const double divisor = factor == "AVERAGE_PER_SEQUENCE"
-                               ? std::min(batch, rows - first)
-                               : NormalisingFactor(factor, batch_tokens, target_slots);
+    const double divisor = per_sequence ? std::min(batch, rows - first)
+                                        : NormalisingFactor(factor, batch_tokens, target_slots);
     cross_entropy += batch_cross_entropy / divisor;
     z_loss += batch_z_loss / divisor;
     tokens += batch_tokens;

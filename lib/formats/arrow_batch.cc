@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/formats/byte_cursor.h"
+
 namespace trainyard {
 namespace {
 

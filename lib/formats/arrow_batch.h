@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lib/formats/arrow_schema.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/file_views.h"
 
 namespace trainyard {

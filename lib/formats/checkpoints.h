@@ -47,8 +47,4 @@ std::optional<int64_t> StepInName(std::string_view path);
 // The step that a T5X or Orbax checkpoint stores as state.step, which outranks that in its name.
 std::optional<int64_t> StoredStep(const TensorStore& store);
 
-// Whether the run shows that no checkpoint will follow: by a trainer_state.json at its last step,
-// by T5X's TRAIN_STEPS, or by smdebug's end marker. Ask before listing, so as to miss nothing.
-bool RunHasEnded(FileSystem& files, std::string_view run, const RunCheckpoints& earlier = {});
-
 }  // namespace trainyard

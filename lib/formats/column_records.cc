@@ -48,10 +48,7 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenColumnRecords(FileSystem& file
                                                                 std::string_view path,
                                                                 const ColumnFilter& wanted) {
   ASSIGN_OR_RETURN(const SharedFile file, files.Open(path));
-  if (file->size_bytes() == 0) return DamagedError(path, ": is empty; was the copy cut short?");
-  ASSIGN_OR_RETURN(const std::string head,
-                   file->ReadRange(0, std::min<uint64_t>(64, file->size_bytes())));
-  RETURN_IF_ERROR(RefusePlaceholder(path, head));
+  ASSIGN_OR_RETURN(const std::string head, file->ReadHead(64));
   if (!LooksLikeColumns(head)) return InvalidError(path, ": is neither Parquet nor Arrow");
 
   std::vector<std::string> names;

@@ -8,6 +8,7 @@
 #include "lib/base/numbers.h"
 #include "lib/base/utf8.h"
 #include "lib/io/line_reader.h"
+#include "lib/io/text.h"
 
 namespace trainyard {
 namespace {
@@ -16,11 +17,11 @@ using CsvCells = std::vector<std::string>;
 
 constexpr size_t kMaxLinesPerRow = 100'000;
 constexpr size_t kMaxLinesPerTabRow = 200;  // A stray quote must not make us read far ahead.
-constexpr size_t kRowsSampled = 30;
+constexpr size_t kRowsSampled = 30, kBytesSampled = 4 << 20, kMaxTitleRows = 10;
 
 struct CsvRow {
   CsvCells cells;
-  size_t lines = 1;
+  size_t lines = 1, lines_searched = 1;
   bool well_quoted = true;
   bool has_needless_quotes = false;
 };
@@ -33,7 +34,7 @@ class CsvRecords : public RecordSource {
  public:
   explicit CsvRecords(std::unique_ptr<ByteSource> text) : text_(std::move(text)), lines_(*text_) {}
 
-  absl::Status ReadHeader() {
+  absl::Status ReadHeader(const ColumnFilter& wanted) {
     const std::string* first = LineAhead(0);
     if (first != nullptr && first->size() == 5 && first->starts_with("sep=")) {
       separator_ = first->back();
@@ -41,14 +42,19 @@ class CsvRecords : public RecordSource {
     } else {
       ChooseSeparator();
     }
-    const size_t width = SampleShape().width;
-    const bool has_title = SampleShape().most_filled > 1;
+    const std::optional<size_t> titles = wanted ? LinesAboveNames(wanted) : std::nullopt;
+    if (titles) Consume(*titles);
+    // With one column, whatever looked like a separator is part of the text.
+    if (titles && ParseRow(0).cells.size() == 1) separator_ = UsualSeparator();
+    const Shape shape = SampleShape();
+    const bool has_title = !titles && shape.most_filled > 1;
     while (LineAhead(0) != nullptr && names_.empty()) {
       CsvRow row = ParseRow(0);
       Consume(row.lines);
+      if (row.cells.size() > kMaxColumns) return TooWide();
       const size_t filled = CountFilled(row.cells);
-      const bool is_title =
-          has_title && (row.cells.size() < width || (filled == 1 && !IsIndexHeader(row)));
+      const bool is_title = has_title && (row.cells.size() < shape.used_width ||
+                                          (filled == 1 && !IsIndexHeader(row)));
       if (filled == 0 || is_title) continue;
       quotes_freely_ = separator_ != '\t' || row.has_needless_quotes;
       pads_cells_ = row.cells.size() > 1 &&
@@ -71,7 +77,8 @@ class CsvRecords : public RecordSource {
       CsvRow row = ParseRow(0);
       if (!quotes_freely_ && PrefersLiteralQuotes(row)) row = LiteralRow(0);
       Consume(row.well_quoted ? row.lines : 1);
-      if (!row.well_quoted) return InvalidError(place(), ": a quoted cell is not closed properly");
+      if (!row.well_quoted) return Unclosed(row);
+      if (row.cells.size() > kMaxColumns) return TooWide();
       if (CountFilled(row.cells) > 0) return ToRecord(std::move(row.cells));
     }
     RETURN_IF_ERROR(std::exchange(read_status_, absl::OkStatus()));
@@ -83,8 +90,44 @@ class CsvRecords : public RecordSource {
  private:
   struct Shape {
     size_t width = 0, rows = 0;  // The commonest number of cells, and how many rows have it.
+    size_t used_width = 0;       // Of those rows, without columns at the end that all leave empty.
     size_t most_filled = 0;
   };
+
+  absl::Status TooWide() const {
+    return InvalidError(place(), ": the row is over the limit of ", HumanCount(kMaxColumns),
+                        " cells");
+  }
+
+  // Each such row may have been searched to the end of the file, so there cannot be many.
+  absl::Status Unclosed(const CsvRow& row) {
+    const bool gives_up =
+        (lines_wasted_ += row.lines_searched) > 10 * (kMaxLinesPerRow + lines_consumed_);
+    if (gives_up) {
+      ahead_.clear();
+      ended_ = true;
+    }
+    return InvalidError(place(), ": a quoted cell is not closed properly",
+                        gives_up ? "; after so many, the rest is not read" : "");
+  }
+
+  // Of the first row with a wanted name that its column does not repeat, as it would a value.
+  std::optional<size_t> LinesAboveNames(const ColumnFilter& wanted) {
+    const auto sample = SampleRows();
+    for (size_t i = 0; i < std::min(sample.size(), kMaxTitleRows); ++i) {
+      const CsvCells& cells = sample[i].second.cells;
+      for (size_t column = 0; column < cells.size(); ++column) {
+        const auto has_it = [&](const auto& other) {
+          return column < other.second.cells.size() && other.second.cells[column] == cells[column];
+        };
+        const std::string_view name = Trim(cells[column]);
+        if (!name.empty() && wanted(name, false) && std::ranges::count_if(sample, has_it) == 1) {
+          return sample[i].first;
+        }
+      }
+    }
+    return std::nullopt;
+  }
 
   // Null at the end, or at a fault that read_status_ then holds.
   const std::string* LineAhead(size_t distance) {
@@ -104,8 +147,11 @@ class CsvRecords : public RecordSource {
   }
 
   CsvRow LiteralRow(size_t distance) {
-    const std::vector<std::string_view> cells = Split(*LineAhead(distance), separator_);
-    return {.cells = {cells.begin(), cells.end()}};
+    CsvRow row;
+    for (std::string_view rest = *LineAhead(distance);; rest.remove_prefix(1)) {
+      rest.remove_prefix(row.cells.emplace_back(rest.substr(0, rest.find(separator_))).size());
+      if (rest.empty() || row.cells.size() > kMaxColumns) return row;
+    }
   }
 
   // Reads the rest of a cell whose opening quote is gone, going on to further lines as needed.
@@ -146,8 +192,8 @@ class CsvRecords : public RecordSource {
         row.cells.back() = rest.substr(0, rest.find(separator_));
         rest.remove_prefix(row.cells.back().size());
       }
-      if (!row.well_quoted) row.lines = 1;
-      if (rest.empty() || !row.well_quoted) return row;
+      if (!row.well_quoted) row.lines_searched = std::exchange(row.lines, 1);
+      if (rest.empty() || !row.well_quoted || row.cells.size() > kMaxColumns) return row;
     }
   }
 
@@ -165,15 +211,27 @@ class CsvRecords : public RecordSource {
     return row.cells.size() == 2 && row.cells[0].empty();
   }
 
-  Shape SampleShape() {
-    std::map<size_t, size_t> rows_by_width;
-    Shape shape;
-    for (size_t distance = 0, rows = 0; rows < kRowsSampled && LineAhead(distance) != nullptr;
-         ++rows) {
+  // The first rows that are whole and not empty, each after the count of lines above it.
+  std::vector<std::pair<size_t, CsvRow>> SampleRows() {
+    std::vector<std::pair<size_t, CsvRow>> sample;
+    for (size_t distance = 0, rows = 0, bytes = 0;
+         rows < kRowsSampled && bytes < kBytesSampled && LineAhead(distance) != nullptr; ++rows) {
+      bytes += LineAhead(distance)->size();
       CsvRow row = ParseRow(distance);
       if (!row.well_quoted && separator_ == '\t') row = LiteralRow(distance);
-      distance += row.lines;
-      if (!row.well_quoted || CountFilled(row.cells) == 0) continue;
+      const size_t above = std::exchange(distance, distance + row.lines);
+      if (row.well_quoted && CountFilled(row.cells) > 0) sample.emplace_back(above, std::move(row));
+    }
+    return sample;
+  }
+
+  Shape SampleShape() {
+    std::map<size_t, size_t> rows_by_width, used_by_width;
+    Shape shape;
+    for (const auto& [above, row] : SampleRows()) {
+      size_t used = row.cells.size();
+      while (row.cells[used - 1].empty()) --used;
+      used_by_width[row.cells.size()] = std::max(used_by_width[row.cells.size()], used);
       const size_t count = ++rows_by_width[row.cells.size()];
       if (count > shape.rows || (count == shape.rows && row.cells.size() > shape.width)) {
         shape.width = row.cells.size();
@@ -181,12 +239,17 @@ class CsvRecords : public RecordSource {
       }
       shape.most_filled = std::max(shape.most_filled, CountFilled(row.cells));
     }
+    shape.used_width = used_by_width[shape.width];
     if (shape.width <= 1) shape.most_filled = shape.rows = 0;
     return shape;
   }
 
+  char UsualSeparator() const {
+    return Lower(text_->name()).find(".tsv") != std::string::npos ? '\t' : ',';
+  }
+
   void ChooseSeparator() {
-    char best = Lower(text_->name()).find(".tsv") != std::string::npos ? '\t' : ',';
+    char best = UsualSeparator();
     size_t best_rows = 0;
     for (const char candidate : {'\t', ';', '|', ','}) {  // Rarest in prose first.
       separator_ = candidate;
@@ -209,7 +272,7 @@ class CsvRecords : public RecordSource {
     Json::Members members;
     for (size_t i = 0; i < cells.size(); ++i) {
       if (!IsValidUtf8(cells[i])) {
-        return InvalidError(place(), ": the text is not UTF-8; save the file as UTF-8");
+        return InvalidError(place(), ": ", kNotUtf8);
       }
       if (!is_named(names_[i]) && cells[i].empty()) continue;
       members.emplace_back(is_named(names_[i]) ? names_[i] : Cat("column_", i + 1),
@@ -223,7 +286,7 @@ class CsvRecords : public RecordSource {
   std::deque<std::string> ahead_;
   absl::Status read_status_;
   bool ended_ = false;
-  size_t lines_consumed_ = 0, row_line_ = 0;
+  size_t lines_consumed_ = 0, row_line_ = 0, lines_wasted_ = 0;
   char separator_ = ',';
   bool quotes_freely_ = true;
   bool pads_cells_ = false;  // The header has a space after each separator, so the rows may too.
@@ -232,9 +295,12 @@ class CsvRecords : public RecordSource {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RecordSource>> OpenCsvRecords(std::unique_ptr<ByteSource> text) {
+absl::StatusOr<std::unique_ptr<RecordSource>> OpenCsvRecords(FileSystem& files,
+                                                             std::string_view path,
+                                                             const ColumnFilter& wanted) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> text, OpenText(files, path));
   auto records = std::make_unique<CsvRecords>(std::move(text));
-  RETURN_IF_ERROR(records->ReadHeader());
+  RETURN_IF_ERROR(records->ReadHeader(wanted));
   return records;
 }
 

@@ -118,10 +118,6 @@ std::optional<Dtype> DtypeOfNumpy(std::string_view descr) {
   return FindDtype(&DtypeRow::numpy_code, descr);
 }
 
-bool FitsFloat32(Dtype dtype) {
-  return dtype == Dtype::kFloat32 || (IsReal(dtype) && DtypeBytes(dtype) <= 2);
-}
-
 void ToFloats(Dtype dtype, const char* bytes, std::span<float> out) {
   if (!IsFloat(dtype)) return CastIntegers(dtype, bytes, out);
   switch (dtype) {

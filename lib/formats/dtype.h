@@ -59,8 +59,6 @@ inline bool IsComplex(Dtype dtype) {
 }
 // A boolean, an integer or a float.
 inline bool IsReal(Dtype dtype) { return dtype <= Dtype::kFloat8E8m0fnu; }
-// Whether float32 holds every value of this type.
-bool FitsFloat32(Dtype dtype);
 
 // Converts out.size() elements, at any alignment, of a type that IsReal.
 void ToFloats(Dtype dtype, const char* bytes, std::span<float> out);

@@ -36,6 +36,11 @@ class EventWalker {
           ahead.remove_prefix(record_bytes);
           continue;
         }
+        // Damaged records that overlap could each cost a pass over the file.
+        if ((damaged_bytes_ += record_bytes) > 4 * size_) {
+          return DamagedError(window_.file().path(), ": record at byte ", at, ": ", fault,
+                              "; too much is damaged to read on");
+        }
       }
       ahead = {};
       RETURN_IF_ERROR(Recover(fault, walk));
@@ -74,7 +79,7 @@ class EventWalker {
   }
 
   FileWindow window_;
-  uint64_t size_;
+  uint64_t size_, damaged_bytes_ = 0;
   TfRecordFraming framing_;
   Event event_;
 };

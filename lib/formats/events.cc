@@ -1,13 +1,10 @@
 #include "lib/formats/events.h"
 
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
 #include <map>
 
 #include "lib/base/numbers.h"
 #include "lib/formats/protobuf_fields.h"
-#include "lib/formats/tfrecord.h"
 
 namespace trainyard {
 namespace {
@@ -270,28 +267,6 @@ Json ParseHyperparameters(std::string_view content) {
     sorted[std::string(BytesFieldOf(entry, 1))] = HyperparameterValue(BytesFieldOf(entry, 2));
   });
   return sorted.empty() ? Json() : Json::Object({sorted.begin(), sorted.end()});
-}
-
-std::string EncodeScalarEvents(std::span<const ScalarEvent> scalars) {
-  std::string file, payload;
-  protozero::pbf_writer version(payload);
-  version.add_double(1, scalars.empty() ? 0 : scalars.front().wall_time);
-  version.add_string(3, "brain.Event:2");
-  AppendTfRecord(payload, file);
-  for (const ScalarEvent& scalar : scalars) {
-    payload.clear();
-    {
-      protozero::pbf_writer event(payload);
-      event.add_double(1, scalar.wall_time);
-      if (scalar.step != 0) event.add_int64(2, scalar.step);
-      protozero::pbf_writer summary(event, 5);
-      protozero::pbf_writer value(summary, 1);
-      value.add_string(1, scalar.tag);
-      value.add_float(2, scalar.value);
-    }
-    AppendTfRecord(payload, file);
-  }
-  return file;
 }
 
 }  // namespace trainyard

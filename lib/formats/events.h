@@ -70,14 +70,4 @@ Shape ParseMediaShape(const EventValue& value);
 // The names and values in the content of the "hparams" plugin; null if it has none.
 Json ParseHyperparameters(std::string_view content);
 
-struct ScalarEvent {
-  std::string tag;
-  int64_t step = 0;
-  double wall_time = 0;
-  float value = 0;
-};
-
-// A whole event file. TensorBoard finds it if its name contains "tfevents".
-std::string EncodeScalarEvents(std::span<const ScalarEvent> scalars);
-
 }  // namespace trainyard

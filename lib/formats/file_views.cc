@@ -54,7 +54,10 @@ class UnpackingFile : public File {
     }
     const std::lock_guard lock(mutex_);
     const absl::Status status = ReadStreaming(offset, buffer);
-    if (!status.ok() || position_ == size_bytes()) stream_.reset();
+    // A stream takes 270 KB, which a listing must not keep for each header that it reads.
+    constexpr uint64_t kCheapToRedoBytes = 4096;
+    if (!status.ok() || position_ == size_bytes() || position_ <= kCheapToRedoBytes)
+      stream_.reset();
     RETURN_IF_ERROR(status);
     return buffer.size();
   }
@@ -128,33 +131,6 @@ absl::StatusOr<std::string_view> FileWindow::ViewAtLeast(uint64_t offset, uint64
 absl::StatusOr<std::string_view> FileWindow::View(uint64_t offset, uint64_t size) {
   ASSIGN_OR_RETURN(const std::string_view bytes, ViewAtLeast(offset, size));
   return bytes.substr(0, size);
-}
-
-std::string_view ByteCursor::Bytes(uint64_t size) {
-  if (size > rest_.size()) {
-    failed_ = true;
-    return rest_ = {};
-  }
-  const std::string_view taken = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return taken;
-}
-
-uint64_t ByteCursor::Unsigned(size_t size) {
-  uint64_t value = 0;
-  Bytes(size).copy(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
-
-uint64_t ByteCursor::Varint() {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const uint64_t byte = Unsigned(1);
-    value |= (byte & 0x7F) << shift;
-    if (byte < 0x80) return value;
-  }
-  Fail();
-  return 0;
 }
 
 }  // namespace trainyard

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
 
@@ -90,7 +92,7 @@ class MsgpackReader {
       ASSIGN_OR_RETURN(Json value, Value(depth + 1));
       members.emplace_back(key.is_string() ? key.as_string() : ToJsonText(key), std::move(value));
     }
-    return Json::Object(std::move(members));
+    return Json::ObjectOfLast(std::move(members));
   }
 
   absl::StatusOr<Json> Extension(uint64_t size, int depth) {
@@ -133,8 +135,11 @@ absl::StatusOr<Tensor> SingleFlaxArray(const SharedFile& file, const Json& node)
 
 // Flax writes a list as a map keyed "0", "1" and so on.
 Json::Array IndexedItems(const Json& map) {
-  Json::Array items;
-  while (items.size() < map.members().size()) items.push_back(map[Cat(items.size())]);
+  Json::Array items(map.members().size());
+  for (const auto& [key, value] : map.members()) {
+    const int64_t index = ParseInt(key).value_or(-1);
+    if (index >= 0 && index < std::ssize(items)) items[index] = value;
+  }
   return items;
 }
 

@@ -226,11 +226,7 @@ struct Hdf5Opener {
 }  // namespace
 
 absl::StatusOr<Hdf5Contents> OpenHdf5(const SharedFile& file, std::span<const std::string> names) {
-  if (file->size_bytes() == 0)
-    return DamagedError(file->path(), ": is empty; was the copy cut short?");
-  ASSIGN_OR_RETURN(const std::string head,
-                   file->ReadRange(0, std::min<uint64_t>(64, file->size_bytes())));
-  RETURN_IF_ERROR(RefusePlaceholder(file->path(), head));
+  RETURN_IF_ERROR(file->ReadHead(64).status());
   Hdf5Opener opener = {file};
   const std::lock_guard lock(Hdf5Mutex());
   const absl::Status status = opener.OpenAll(names);

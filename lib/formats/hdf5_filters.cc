@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/file_views.h"
 #include "lib/io/compression.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/python_literal.h"
 #include "lib/formats/strided.h"
 #include "lib/formats/zip.h"

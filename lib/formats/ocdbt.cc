@@ -5,6 +5,7 @@
 #include <set>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/io/path.h"
 #include "lib/kernels/crc32c.h"
 #include "lib/kernels/isa.h"

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 
 namespace trainyard {
 namespace {
@@ -149,8 +150,10 @@ absl::Status ParquetColumn::DecodePage(const ThriftValue& header, const RawBuffe
                                                              : kPageDictionary];
   const int64_t entries = details[1].Int(-1);
   if (entries < 0) return DamagedError("its header is damaged");
-  if (entries > static_cast<int64_t>(kMaxParquetPageValues)) {
-    return LimitError("holds over ", HumanCount(kMaxParquetPageValues), " values");
+  const int64_t most =
+      kMaxParquetPageValues / (leaf_->type.width == 0 ? 4 : 1);  // Texts take more.
+  if (entries > most) {
+    return LimitError("holds over ", HumanCount(most), " values");
   }
 
   // Version 2 keeps its levels outside the compression, and their sizes in its header.

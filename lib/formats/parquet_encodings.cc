@@ -1,5 +1,7 @@
 #include "lib/formats/parquet_encodings.h"
 
+#include <protozero/varint.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -7,6 +9,7 @@
 #include <numeric>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/file_views.h"
 
 namespace trainyard {
@@ -75,7 +78,7 @@ bool DecodeRuns(std::string_view bytes, size_t width, const char* table, size_t 
 template <typename T>
 bool DecodeDeltas(ByteCursor& in, std::span<T> out) {
   const uint64_t block = in.Varint(), miniblocks = in.Varint(), total = in.Varint();
-  T value = static_cast<T>(FromZigZag(in.Varint()));
+  T value = static_cast<T>(protozero::decode_zigzag64(in.Varint()));
   if (in.failed() || total != out.size() || miniblocks == 0 || block == 0 || block > UINT32_MAX ||
       miniblocks > block || block % (8 * miniblocks) != 0) {
     return false;
@@ -83,7 +86,7 @@ bool DecodeDeltas(ByteCursor& in, std::span<T> out) {
   if (out.empty()) return true;
   out[0] = value;
   for (out = out.subspan(1); !out.empty() && !in.failed();) {
-    const T least = static_cast<T>(FromZigZag(in.Varint()));
+    const T least = static_cast<T>(protozero::decode_zigzag64(in.Varint()));
     for (const unsigned char width : in.Bytes(miniblocks)) {
       if (out.empty()) break;
       const std::span<T> run = out.first(std::min(out.size(), block / miniblocks));

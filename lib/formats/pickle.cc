@@ -127,6 +127,7 @@ class PickleMachine {
     }
   }
   void PushLong(std::string_view bytes) {
+    if (bytes.size() > 16) steps_ += bytes.size() * bytes.size() / 4;  // What its digits cost.
     bytes.size() > kMaxPickleIntBytes ? Fail("an integer is too long")
                                       : PushDigits(DecimalDigits(bytes));
   }

@@ -1,5 +1,3 @@
-#include "absl/container/flat_hash_map.h"
-
 #include "lib/formats/pickle.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
@@ -50,16 +48,12 @@ class PickleConverter {
 
   absl::StatusOr<Json> Dict(const PickleNode& node, int depth) {
     Json::Members members;
-    absl::flat_hash_map<std::string, size_t> places;
     for (const PickleNode::Entry& entry : node.entries) {
       ASSIGN_OR_RETURN(const Json key, Convert(*entry.key, depth + 1));
       ASSIGN_OR_RETURN(Json value, Convert(*entry.value, depth + 1));
-      const auto [at, added] =
-          places.try_emplace(key.is_string() ? key.as_string() : ToJsonText(key), members.size());
-      if (added) members.emplace_back(at->first, Json());
-      members[at->second].second = std::move(value);
+      members.emplace_back(key.is_string() ? key.as_string() : ToJsonText(key), std::move(value));
     }
-    return Json::Object(std::move(members));
+    return Json::ObjectOfLast(std::move(members));
   }
 
   size_t values_ = 0, text_bytes_ = 0;

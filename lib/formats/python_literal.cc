@@ -13,7 +13,7 @@
 namespace trainyard {
 namespace {
 
-constexpr size_t kMaxLiteralKeys = 10'000;
+constexpr size_t kMaxLiteralValues = 1'000'000;
 
 class LiteralParser {
  public:
@@ -23,6 +23,10 @@ class LiteralParser {
   absl::StatusOr<Json> Value(int depth) {
     if (depth > kMaxNesting) {
       return LimitError("brackets nest deeper than the limit of ", kMaxNesting);
+    }
+    if (++values_ > kMaxLiteralValues) {
+      return LimitError("a literal is over the limit of ", HumanCount(kMaxLiteralValues),
+                        " values");
     }
     SkipSpace(depth);
     if (rest_.empty()) return Expected("a value");
@@ -131,36 +135,13 @@ class LiteralParser {
         return InvalidError("a string lacks its closing quote");
       }
       if (rest_[0] == '\\' && !raw && rest_.size() > 1) {
-        RETURN_IF_ERROR(Escape(text));
+        if (!TakePythonEscape(rest_, text)) return Expected("a whole escape");
         continue;
       }
       const std::string_view piece = rest_.substr(0, rest_[0] == '\\' ? 2 : 1);
       text += piece;
       rest_.remove_prefix(piece.size());
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status Escape(std::string& text) {
-    constexpr std::string_view kLetters = "\\'\"abfnrtv", kMeanings = "\\'\"\a\b\f\n\r\t\v";
-    const char letter = rest_[1];
-    const size_t hex_size = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-    if (hex_size > 0 || (letter >= '0' && letter <= '7')) {
-      const std::string_view digits = hex_size > 0 ? rest_.substr(2, hex_size) : rest_.substr(1, 3);
-      uint32_t code = 0;
-      const char* end =
-          std::from_chars(digits.begin(), digits.end(), code, hex_size > 0 ? 16 : 8).ptr;
-      if (end < digits.begin() + hex_size || code > 0x10FFFF) return Expected("a whole escape");
-      AppendUtf8(code, text);
-      rest_.remove_prefix(end - rest_.begin());
-      return absl::OkStatus();
-    }
-    if (const size_t at = kLetters.find(letter); at != std::string_view::npos) {
-      text += kMeanings[at];
-    } else if (letter != '\n') {
-      text += rest_.substr(0, 2);
-    }
-    rest_.remove_prefix(2);
     return absl::OkStatus();
   }
 
@@ -173,10 +154,8 @@ class LiteralParser {
       SkipSpace(depth);
       if (result.is_object() && Eat(":")) {
         ASSIGN_OR_RETURN(Json value, Value(depth));
-        if (result.members().size() == kMaxLiteralKeys) {
-          return LimitError("a dict is over the limit of ", kMaxLiteralKeys, " keys");
-        }
-        result.Set(item.is_string() ? item.as_string() : ToJsonText(item), std::move(value));
+        result.mutable_members().emplace_back(
+            item.is_string() ? item.as_string() : ToJsonText(item), std::move(value));
         SkipSpace(depth);
       } else if (!result.members().empty()) {
         return Expected("a colon");
@@ -186,11 +165,13 @@ class LiteralParser {
       comma = Eat(",");
     }
     if (close == ")" && !comma && result.items().size() == 1) return result.items().front();
+    if (result.is_object()) return Json::ObjectOfLast(std::move(result.mutable_members()));
     return result;
   }
 
   std::string_view& rest_;
   const LiteralExtension& extension_;
+  size_t values_ = 0;
 };
 
 }  // namespace
@@ -204,6 +185,29 @@ absl::StatusOr<Json> ParsePythonLiteral(std::string_view text) {
   ASSIGN_OR_RETURN(Json value, TakePythonLiteral(rest));
   if (!rest.empty()) return InvalidError("the value is followed by ", Quote(Trim(rest)));
   return value;
+}
+
+bool TakePythonEscape(std::string_view& rest, std::string& text) {
+  constexpr std::string_view kLetters = "\\'\"abfnrtv", kMeanings = "\\'\"\a\b\f\n\r\t\v";
+  const char letter = rest[1];
+  const size_t hex_size = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+  if (hex_size > 0 || (letter >= '0' && letter <= '7')) {
+    const std::string_view digits = hex_size > 0 ? rest.substr(2, hex_size) : rest.substr(1, 3);
+    uint32_t code = 0;
+    const char* end =
+        std::from_chars(digits.begin(), digits.end(), code, hex_size > 0 ? 16 : 8).ptr;
+    if (end < digits.begin() + hex_size || code > 0x10FFFF) return false;
+    AppendUtf8(code, text);
+    rest.remove_prefix(end - rest.begin());
+    return true;
+  }
+  if (const size_t at = kLetters.find(letter); at != std::string_view::npos) {
+    text += kMeanings[at];
+  } else if (letter != '\n') {
+    text += rest.substr(0, 2);
+  }
+  rest.remove_prefix(2);
+  return true;
 }
 
 }  // namespace trainyard

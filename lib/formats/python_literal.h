@@ -2,7 +2,7 @@
 
 // Python literals, as ast.literal_eval reads them: numbers, strings, True, False, None, lists,
 // tuples, sets and dicts. Tuples and sets become lists, and keys become text. Nesting is limited
-// by kMaxNesting, and a dict to 10,000 keys. Errors name no place.
+// by kMaxNesting, and a literal to 1,000,000 values. Errors name no place.
 
 #include <functional>
 #include <optional>
@@ -24,5 +24,9 @@ using LiteralExtension = std::function<std::optional<Json>(std::string_view& res
 // error, `rest` starts at the fault.
 absl::StatusOr<Json> TakePythonLiteral(std::string_view& rest,
                                        const LiteralExtension& extension = nullptr);
+
+// Moves one escape from the front of `rest`, a backslash and at least one more byte, to `text`.
+// False, with nothing changed, if its digits are wrong.
+bool TakePythonEscape(std::string_view& rest, std::string& text);
 
 }  // namespace trainyard

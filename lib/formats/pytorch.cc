@@ -197,6 +197,9 @@ absl::StatusOr<StoreContents> ReadPytorchZip(FileSystem&, const SharedFile& file
   }
   if (pickled == nullptr)
     return InvalidError(file->path(), ": is a zip, but not PyTorch's or NumPy's");
+  if (pickled->size_bytes() > kMaxPytorchPickleBytes)
+    return LimitError(pickled->path(), ": is over the limit of ",
+                      HumanBytes(kMaxPytorchPickleBytes));
   ASSIGN_OR_RETURN(const std::string bytes, StreamFile(pickled)->ReadAll(kMaxPytorchPickleBytes));
   ASSIGN_OR_RETURN(const Pickle pickle, At(pickled->path(), ParsePickle(bytes)));
   return TorchWalker(file->path(), std::move(storages), big_endian).Walk(*pickle.root);

@@ -4,6 +4,7 @@
 
 #include "lib/formats/column_records.h"
 #include "lib/formats/csv.h"
+#include "lib/formats/data_names.h"
 #include "lib/formats/example_records.h"
 #include "lib/formats/table_folder.h"
 #include "lib/formats/text_records.h"
@@ -23,15 +24,16 @@ RecordsOrError OpenAsText(FileSystem& files, std::string_view path, const Column
 }
 
 struct TableFormat {
-  std::string_view extension;
+  DataFormat format;
   RecordsOrError (*open)(FileSystem&, std::string_view, const ColumnFilter&);
 };
 
 constexpr TableFormat kTableFormats[] = {
-    {".jsonl", OpenAsText<OpenJsonRecords>}, {".ndjson", OpenAsText<OpenJsonRecords>},
-    {".json", OpenAsText<OpenJsonRecords>},  {".csv", OpenAsText<OpenCsvRecords>},
-    {".tsv", OpenAsText<OpenCsvRecords>},    {".txt", OpenAsText<OpenLineRecords>},
-    {".parquet", OpenColumnRecords},         {".arrow", OpenColumnRecords},
+    {DataFormat::kJsonLines, OpenAsText<OpenJsonRecords>},
+    {DataFormat::kJson, OpenAsText<OpenJsonRecords>},
+    {DataFormat::kCsv, OpenCsvRecords},
+    {DataFormat::kLines, OpenAsText<OpenLineRecords>},
+    {DataFormat::kColumns, OpenColumnRecords},
 };
 
 // Empty for a pipe, which can be read only once.
@@ -90,26 +92,24 @@ class FolderRecords : public RecordSource {
 }  // namespace
 
 RecordsOrError OpenRecords(FileSystem& files, std::string_view path, const ColumnFilter& wanted) {
-  const std::string name = Lower(BaseName(path));
-  const bool packed = name.ends_with(".gz") || name.ends_with(".zst");
-  const auto* format = std::ranges::find(kTableFormats, Extension(packed ? Stem(name) : name),
-                                         &TableFormat::extension);
+  const DataFormat by_name = FormatOfExtension(path);
+  const auto* format = std::ranges::find(kTableFormats, by_name, &TableFormat::format);
   if (format != std::end(kTableFormats)) return format->open(files, path, wanted);
   const std::string head = TableHead(files, path);
   if (LooksLikeColumns(head)) return OpenColumnRecords(files, path, wanted);
-  // Shards are named like train.tfrecord-00000-of-00004.
-  const bool is_tfrecord = name.find(".tfrec") != std::string::npos || LooksLikeTfRecord(head);
+  const bool is_tfrecord = by_name == DataFormat::kTfRecord || LooksLikeTfRecord(head);
   return is_tfrecord ? OpenExampleRecords(files, path)
                      : OpenAsText<OpenRecordsByContent>(files, path);
 }
 
 RecordsOrError OpenSplit(FileSystem& files, const std::string& path, std::string_view split,
-                         const ColumnFilter& wanted) {
+                         const ColumnFilter& wanted, std::vector<std::string>& notes) {
   if (!files.IsFolder(path)) return OpenRecords(files, path, wanted);
   ASSIGN_OR_RETURN(std::string folder, FolderOfSplit(files, path, split));
-  ASSIGN_OR_RETURN(std::vector<std::string> names, NamesOfSplit(files, folder, split));
-  if (names.empty()) return MissingError(folder, ": holds no table");
-  return std::make_unique<FolderRecords>(files, std::move(folder), std::move(names), wanted);
+  ASSIGN_OR_RETURN(SplitFiles found, FilesOfSplit(files, folder, split));
+  notes.insert(notes.end(), found.notes.begin(), found.notes.end());
+  if (found.names.empty()) return MissingError(folder, ": holds no table");
+  return std::make_unique<FolderRecords>(files, std::move(folder), std::move(found.names), wanted);
 }
 
 }  // namespace trainyard

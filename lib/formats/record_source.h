@@ -41,9 +41,10 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenRecords(FileSystem& files, std
                                                           const ColumnFilter& wanted = {});
 
 // The same, but a folder gives the rows of its files for `split` (see table_folder.h), one file
-// after another. Borrows `files`.
+// after another, and may add to `notes`. Borrows `files`.
 absl::StatusOr<std::unique_ptr<RecordSource>> OpenSplit(FileSystem& files, const std::string& path,
                                                         std::string_view split,
-                                                        const ColumnFilter& wanted);
+                                                        const ColumnFilter& wanted,
+                                                        std::vector<std::string>& notes);
 
 }  // namespace trainyard

@@ -73,6 +73,13 @@ absl::Status AttachStorage(StridedLayout layout, Tensor& tensor) {
     return DamagedError("reaches past its ", layout.storage->size_bytes(),
                         " bytes of data; was the copy cut short?");
   }
+  if (count > std::max(kMaxBroadcastElements, layout.storage->size_bytes() / width)) {
+    tensor.reader = [place = Cat(layout.storage->path(), ": ", ShapeText(tensor.shape))](
+                        uint64_t, std::span<char>) {
+      return LimitError(place, " repeats its data past the limit of 2^26 elements");
+    };
+    return absl::OkStatus();
+  }
   if (!contiguous) tensor.grain = kGatherElements;
   tensor.reader = [layout = std::move(layout), shape = tensor.shape, dtype = tensor.dtype, width,
                    contiguous](uint64_t first, std::span<char> out) {

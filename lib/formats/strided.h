@@ -18,6 +18,9 @@ struct StridedLayout {
 
 Shape RowMajorStrides(const Shape& shape);
 
+// Strides of 0 let a few stored bytes stand for any number of elements. More cannot be read.
+inline constexpr uint64_t kMaxBroadcastElements = 1 << 26;
+
 // Gives `tensor`, whose dtype and shape are set, its reader and grain. DataLoss, naming no place,
 // if any element lies outside the storage.
 absl::Status AttachStorage(StridedLayout layout, Tensor& tensor);

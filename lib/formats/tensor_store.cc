@@ -74,10 +74,7 @@ bool ByTensorName(const Tensor& a, const Tensor& b) { return a.name < b.name; }
 
 absl::StatusOr<OpenedContainer> OpenContainer(FileSystem& files, std::string_view path) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const File> file, files.Open(path));
-  if (file->size_bytes() == 0) return DamagedError(path, ": is empty; was the copy cut short?");
-  ASSIGN_OR_RETURN(const std::string head,
-                   file->ReadRange(0, std::min(kStoreHeadBytes, file->size_bytes())));
-  RETURN_IF_ERROR(RefusePlaceholder(path, head));
+  ASSIGN_OR_RETURN(const std::string head, file->ReadHead(kStoreHeadBytes));
   for (const Container& container : kContainers) {
     if (!container.recognises(head)) continue;
     ASSIGN_OR_RETURN(StoreContents contents, container.read(files, file));

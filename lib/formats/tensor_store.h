@@ -28,6 +28,7 @@ class TensorStore {
   // "safetensors", "pytorch", "numpy", "t5x" (any Flax msgpack tree, the old Orbax form too) or
   // "orbax". The names of a T5X model start with "target." and "state." in both of the last two.
   std::string_view format() const { return format_; }
+  bool is_t5x() const { return format_ == "t5x" || format_ == "orbax"; }
 
   // Sorted by name. Nested keys are joined by dots.
   const std::vector<Tensor>& tensors() const { return contents_.tensors; }

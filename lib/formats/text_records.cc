@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/utf8.h"
-#include "lib/io/path.h"
+#include "lib/formats/data_names.h"
 #include "lib/io/text.h"
 #include "lib/json/json_lines.h"
 #include "lib/json/parse.h"
@@ -16,9 +16,7 @@ absl::StatusOr<std::optional<Json>> AsRow(Json value, const RecordSource& source
   return InvalidError(source.place(), ": expected an object, found ", Describe(value));
 }
 
-absl::Status NotUtf8(std::string_view place) {
-  return InvalidError(place, ": the text is not UTF-8; save the file as UTF-8");
-}
+absl::Status NotUtf8(std::string_view place) { return InvalidError(place, ": ", kNotUtf8); }
 
 class RecordPerLine : public RecordSource {
  public:
@@ -145,17 +143,18 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenJsonRecords(std::unique_ptr<By
   constexpr size_t kHeadBytes = 64 << 10;
   ASSIGN_OR_RETURN(std::string_view head, text->Peek(kHeadBytes));
   RETURN_IF_ERROR(RefusePlaceholder(text->name(), head));
+  const bool named_as_lines = FormatOfExtension(text->name()) == DataFormat::kJsonLines;
   size_t wanted = kHeadBytes;
-  while (head.size() == wanted && wanted <= kMaxJsonFileBytes &&
+  while (!named_as_lines && !Trim(head).starts_with('[') && head.size() == wanted &&
+         wanted <= kMaxJsonFileBytes &&
          Trim(head).find_first_of("\r\n") == std::string_view::npos) {
-    ASSIGN_OR_RETURN(head, text->Peek(wanted *= 2));
+    ASSIGN_OR_RETURN(head, text->Peek(wanted = std::min(2 * wanted, kMaxJsonFileBytes + 1)));
   }
   if (!IsOneJsonDocument(head, head.size() < wanted)) {
     return std::make_unique<JsonLineRecords>(std::move(text));
   }
   ASSIGN_OR_RETURN(const std::string whole, text->ReadAll(kMaxJsonFileBytes));
   ASSIGN_OR_RETURN(Json document, ParseJson(whole, text->name()));
-  const bool named_as_lines = Lower(BaseName(text->name())).find(".jsonl") != std::string::npos;
   return std::make_unique<JsonListRecords>(text->name(),
                                            RowsOfDocument(std::move(document), !named_as_lines));
 }

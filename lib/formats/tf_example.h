@@ -7,7 +7,7 @@
 
 namespace trainyard {
 
-// A TFRecord file's records, which may be packed whole with gzip or zlib whatever its name.
+// A TFRecord file's records, which may be packed whole with gzip, zlib or zstd whatever its name.
 absl::StatusOr<std::unique_ptr<ByteSource>> OpenTfRecordBytes(FileSystem& files,
                                                               const std::string& path);
 

@@ -1,6 +1,8 @@
 #include "lib/formats/thrift.h"
 
-#include "lib/formats/file_views.h"
+#include <protozero/varint.hpp>
+
+#include "lib/formats/byte_cursor.h"
 
 namespace trainyard {
 namespace {
@@ -24,7 +26,8 @@ enum ThriftType {
 int ReadThriftField(ByteCursor& in, int& id) {
   const uint64_t header = in.Unsigned(1);
   if (header == 0) return 0;
-  id = static_cast<int16_t>(header >> 4 != 0 ? id + (header >> 4) : FromZigZag(in.Varint()));
+  id = static_cast<int16_t>(header >> 4 != 0 ? id + (header >> 4)
+                                             : protozero::decode_zigzag64(in.Varint()));
   if ((header & 15) == 0) in.Fail();
   return static_cast<int>(header & 15);
 }
@@ -97,7 +100,7 @@ int ThriftValue::FirstFieldId() const {
 int64_t ThriftValue::Int(int64_t fallback) const {
   if (type_ == kThriftByte) return static_cast<int8_t>(bytes_[0]);
   if (type_ < kThriftInt16 || type_ > kThriftInt64) return fallback;
-  return FromZigZag(ByteCursor(bytes_).Varint());
+  return protozero::decode_zigzag64(ByteCursor(bytes_).Varint());
 }
 
 bool ThriftValue::Bool(bool fallback) const {

@@ -36,8 +36,4 @@ class ThriftValue {
   std::string_view bytes_;
 };
 
-inline int64_t FromZigZag(uint64_t bits) {
-  return static_cast<int64_t>((bits >> 1) ^ (0 - (bits & 1)));
-}
-
 }  // namespace trainyard

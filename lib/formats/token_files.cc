@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/npy.h"
 #include "lib/io/path.h"
 
@@ -70,10 +71,7 @@ absl::Status ReadMegatronColumns(const File& file, uint64_t sequences, uint64_t 
 
 absl::StatusOr<TokenFile> OpenTokenFile(const SharedFile& file, std::optional<Dtype> dtype) {
   const std::string& path = file->path();
-  if (file->size_bytes() == 0) return DamagedError(path, ": is empty; was the copy cut short?");
-  ASSIGN_OR_RETURN(const std::string head,
-                   file->ReadRange(0, std::min<uint64_t>(64 << 10, file->size_bytes())));
-  RETURN_IF_ERROR(RefusePlaceholder(path, head));
+  ASSIGN_OR_RETURN(const std::string head, file->ReadHead(64 << 10));
   TokenFile result;
   if (LooksLikeNpy(head)) {
     ASSIGN_OR_RETURN(result.tokens, ReadNpy(file));

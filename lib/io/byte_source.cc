@@ -1,6 +1,7 @@
 #include "lib/io/byte_source.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/base/numbers.h"
 
@@ -8,17 +9,22 @@ namespace trainyard {
 
 absl::StatusOr<size_t> ByteSource::Read(std::span<char> buffer) {
   if (peeked_.empty()) return ReadSome(buffer);
-  const size_t size = peeked_.copy(buffer.data(), buffer.size());
-  peeked_.erase(0, size);
+  const size_t size = peeked_.copy(buffer.data(), buffer.size(), peeked_taken_);
+  peeked_taken_ += size;
+  if (peeked_taken_ == peeked_.size()) {
+    std::string().swap(peeked_);
+    peeked_taken_ = 0;
+  }
   return size;
 }
 
 absl::StatusOr<std::string_view> ByteSource::Peek(size_t size) {
-  while (peeked_.size() < size) {
-    std::string more(size - peeked_.size(), '\0');
-    ASSIGN_OR_RETURN(const size_t got, ReadSome(more));
+  peeked_.erase(0, std::exchange(peeked_taken_, 0));
+  for (char block[64 << 10]; peeked_.size() < size;) {
+    ASSIGN_OR_RETURN(const size_t got,
+                     ReadSome({block, std::min(sizeof block, size - peeked_.size())}));
     if (got == 0) break;
-    peeked_.append(more, 0, got);
+    peeked_.append(block, got);
   }
   return std::string_view(peeked_).substr(0, size);
 }

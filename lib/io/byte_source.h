@@ -33,6 +33,7 @@ class ByteSource {
 
   std::string name_;
   std::string peeked_;
+  size_t peeked_taken_ = 0;
 };
 
 // A source over its own copy of `bytes`. It hands out at most `read_size` bytes at a time, so that

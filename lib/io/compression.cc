@@ -98,7 +98,11 @@ class ZstdStream : public UnpackingStream {
  public:
   explicit ZstdStream(std::unique_ptr<ByteSource> source)
       : UnpackingStream(Codec::kZstd, std::move(source)) {
-    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);  // Corpora use `zstd --long=31`.
+    // Corpora use `zstd --long=31`. Such a window is reserved at once and touched only as data
+    // comes, which a fuzzer cannot tell from a runaway allocation.
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);
+#endif
   }
   ~ZstdStream() override { ZSTD_freeDCtx(context_); }
 

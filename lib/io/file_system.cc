@@ -42,6 +42,13 @@ absl::StatusOr<std::string> File::ReadRange(uint64_t offset, uint64_t size) cons
   return bytes;
 }
 
+absl::StatusOr<std::string> File::ReadHead(uint64_t size) const {
+  if (size_bytes_ == 0) return DamagedError(path_, ": is empty; was the copy cut short?");
+  ASSIGN_OR_RETURN(std::string head, ReadRange(0, std::min(size, size_bytes_)));
+  RETURN_IF_ERROR(RefusePlaceholder(path_, head));
+  return head;
+}
+
 absl::StatusOr<std::vector<FileInfo>> FileSystem::List(std::string_view folder,
                                                        std::string_view after) {
   ASSIGN_OR_RETURN(std::vector<FileInfo> entries, ListUnsorted(folder, after));
@@ -59,6 +66,11 @@ std::string FileSystem::Canonical(std::string_view path) { return std::string(pa
 absl::StatusOr<std::string> FileSystem::ReadFile(std::string_view path, size_t limit_bytes) {
   ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source, OpenStream(path));
   return source->ReadAll(limit_bytes);
+}
+
+absl::Status FileSystem::PutIfChanged(std::string_view path, std::string_view bytes) {
+  const absl::StatusOr<std::string> current = ReadFile(path, bytes.size());
+  return current.ok() && *current == bytes ? absl::OkStatus() : PutAtomic(path, bytes);
 }
 
 bool FileSystem::IsFile(std::string_view path) {

@@ -44,6 +44,10 @@ class File {
   // The same. `size` may come from the file: it is checked before anything is allocated.
   absl::StatusOr<std::string> ReadRange(uint64_t offset, uint64_t size) const;
 
+  // Up to `size` first bytes of a file that should hold data. An error if it is empty, or if
+  // RefusePlaceholder gives one.
+  absl::StatusOr<std::string> ReadHead(uint64_t size) const;
+
  private:
   std::string path_;
   uint64_t size_bytes_;
@@ -74,6 +78,9 @@ class FileSystem {
 
   // A whole file's bytes, or an error if it is over `limit_bytes`.
   absl::StatusOr<std::string> ReadFile(std::string_view path, size_t limit_bytes);
+
+  // PutAtomic, unless the file already holds exactly this.
+  absl::Status PutIfChanged(std::string_view path, std::string_view bytes);
 
   virtual bool IsFile(std::string_view path);
   virtual bool IsFolder(std::string_view path);

@@ -48,7 +48,8 @@ absl::StatusOr<std::optional<std::string_view>> LineReader::Next() {
     }
     const size_t stop = FindLineEnd(begin_ + searched);
     const std::string_view line(buffer_.data() + begin_, stop - begin_);
-    const bool terminated = stop<end_, too_long = line.size()> max_line_bytes_;
+    const bool terminated = stop < end_;
+    const bool too_long = line.size() > max_line_bytes_;
     if (terminated || too_long || (ended_ && !line.empty())) {
       const uint64_t offset = buffer_offset_ + begin_;
       after_cr_ = terminated && buffer_[stop] == '\r';
@@ -67,10 +68,5 @@ absl::StatusOr<std::optional<std::string_view>> LineReader::Next() {
 }
 
 std::string LineReader::place() const { return Cat(source_.name(), ":", line_number_); }
-
-bool LineReader::has_buffered_line() const {
-  const bool half_of_crlf = after_cr_ && begin_ < end_ && buffer_[begin_] == '\n';
-  return ended_ || FindLineEnd(begin_ + (half_of_crlf ? 1 : 0)) < end_;
-}
 
 }  // namespace trainyard

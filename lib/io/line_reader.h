@@ -29,9 +29,6 @@ class LineReader {
   std::string place() const;
   const std::string& name() const { return source_.name(); }
 
-  // Whether the next call can answer without reading, and so without waiting on a pipe.
-  bool has_buffered_line() const;
-
  private:
   size_t FindLineEnd(size_t from) const;
   absl::Status Fill();

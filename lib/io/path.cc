@@ -58,4 +58,9 @@ bool StaysInside(std::string_view name) {
   return std::find(parts.begin(), parts.end(), "..") == parts.end();
 }
 
+bool IsPlainFileName(std::string_view name) {
+  return !name.empty() && name[0] != '.' && name.find('/') == std::string_view::npos &&
+         Printable(name) == name;
+}
+
 }  // namespace trainyard

@@ -22,4 +22,7 @@ std::string_view DirName(std::string_view path);    // "a/b" gives "a", and "b" 
 // Whether a name found inside a file stays within the folder it is relative to.
 bool StaysInside(std::string_view name);
 
+// Whether a name can be that of a visible file: no slash, control character or dot at its start.
+bool IsPlainFileName(std::string_view name);
+
 }  // namespace trainyard

@@ -7,14 +7,14 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "lib/base/environment.h"
 #include "lib/io/path.h"
 
 namespace trainyard {
 
 absl::StatusOr<std::unique_ptr<ScratchFolder>> ScratchFolder::Create(std::string_view name_start) {
-  const char* parent = std::getenv("TMPDIR");
-  std::string path =
-      JoinPath(parent != nullptr && *parent != '\0' ? parent : "/tmp", Cat(name_start, "-XXXXXX"));
+  const std::string parent = Variable("TMPDIR");
+  std::string path = JoinPath(parent.empty() ? "/tmp" : parent, Cat(name_start, "-XXXXXX"));
   if (mkdtemp(path.data()) == nullptr) return ErrnoError(path, errno);
   return std::unique_ptr<ScratchFolder>(new ScratchFolder(std::move(path)));
 }

@@ -12,12 +12,21 @@
 namespace trainyard {
 namespace {
 
-char doomed_path[PATH_MAX];
+// Never freed, since the handler may run on any thread at any time.
+struct DoomedPath {
+  std::atomic<bool> taken, ready;
+  char path[PATH_MAX];
+} doomed_paths[16];
 std::atomic<bool> catching_interrupts, interrupted;
+std::atomic<int> signal_heir;
 
 void OnSignal(int number) {
   if (catching_interrupts && number != SIGHUP && !interrupted.exchange(true)) return;
-  if (doomed_path[0] != '\0') unlink(doomed_path);
+  for (const DoomedPath& doomed : doomed_paths) {
+    if (doomed.ready) unlink(doomed.path);
+  }
+  // A terminal sends SIGINT to the child itself.
+  if (const int heir = signal_heir; heir != 0 && number != SIGINT) kill(heir, number);
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -34,8 +43,23 @@ void InstallSignalHandlers() {
 
 }  // namespace
 
-void RemoveOnSignal(const std::string& path) {
-  doomed_path[path.copy(doomed_path, sizeof doomed_path - 1)] = '\0';
+RemovalOnSignal::RemovalOnSignal(const std::string& path) {
+  InstallSignalHandlers();
+  while (slot_ < std::size(doomed_paths) && doomed_paths[slot_].taken.exchange(true)) ++slot_;
+  if (slot_ == std::size(doomed_paths)) return;
+  DoomedPath& doomed = doomed_paths[slot_];
+  doomed.path[path.copy(doomed.path, sizeof doomed.path - 1)] = '\0';
+  doomed.ready = true;
+}
+
+RemovalOnSignal::~RemovalOnSignal() {
+  if (slot_ == std::size(doomed_paths)) return;
+  doomed_paths[slot_].ready = false;
+  doomed_paths[slot_].taken = false;
+}
+
+void PassSignalsTo(int target) {
+  signal_heir = target;
   InstallSignalHandlers();
 }
 

@@ -16,11 +16,12 @@ absl::StatusOr<std::unique_ptr<StagedFile>> StagedFile::Create(const std::string
   // Random, because containers that share a volume often share a process id too.
   uint64_t suffix = 0;
   if (getentropy(&suffix, sizeof suffix) != 0) return ErrnoError(path, errno);
-  std::string staging_path = JoinPath(DirName(path), Cat(".trainyard-", HexHash(suffix), ".tmp"));
-  Descriptor descriptor(open(staging_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!descriptor.is_open()) return ErrnoError(path, errno);
-  return std::unique_ptr<StagedFile>(
-      new StagedFile(std::move(staging_path), std::move(descriptor)));
+  std::unique_ptr<StagedFile> file(
+      new StagedFile(JoinPath(DirName(path), Cat(".trainyard-", HexHash(suffix), ".tmp"))));
+  file->descriptor_ =
+      Descriptor(open(file->staging_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file->descriptor_.is_open()) return ErrnoError(path, errno);
+  return file;
 }
 
 StagedFile::~StagedFile() {

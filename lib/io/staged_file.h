@@ -5,27 +5,28 @@
 #include <string_view>
 
 #include "lib/io/descriptor.h"
+#include "lib/io/signals.h"
 
 namespace trainyard {
 
 // A local file written under a hidden name beside `path`, which takes its real name only when it
-// is whole. One that is never published is removed.
+// is whole. One that is never published is removed, also when a signal ends the process.
 class StagedFile {
  public:
   static absl::StatusOr<std::unique_ptr<StagedFile>> Create(const std::string& path);
   ~StagedFile();
 
   int descriptor() const { return descriptor_.number(); }
-  const std::string& staging_path() const { return staging_path_; }
 
   // Syncs and closes the file, then renames it to `path`, which must be in the same folder.
   absl::Status Publish(const std::string& path);
 
  private:
-  StagedFile(std::string staging_path, Descriptor descriptor)
-      : staging_path_(std::move(staging_path)), descriptor_(std::move(descriptor)) {}
+  explicit StagedFile(std::string staging_path)
+      : staging_path_(std::move(staging_path)), removal_(staging_path_) {}
 
   std::string staging_path_;
+  RemovalOnSignal removal_;  // In force before the file exists.
   Descriptor descriptor_;
   bool published_ = false;
 };

@@ -13,6 +13,7 @@
 
 #include "lib/base/stopwatch.h"
 #include "lib/io/descriptor.h"
+#include "lib/io/signals.h"
 
 namespace trainyard {
 namespace {
@@ -84,6 +85,7 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(
   if (const int error = Spawn(command, options, output, process->pid_); error != 0) {
     return ErrnoError(Cat(command[0], ": cannot be run"), error);
   }
+  PassSignalsTo(options.own_process_group ? -process->pid_ : process->pid_);
   process->reaped_ = false;
   process->own_process_group_ = options.own_process_group;
   process->output_descriptor_ = read_end.number();
@@ -98,11 +100,13 @@ bool Subprocess::AwaitOutput(double seconds) const {
 
 bool Subprocess::HasEnded() {
   if (!reaped_) reaped_ = waitpid(pid_, &wait_status_, WNOHANG) != 0;
+  if (reaped_) PassSignalsTo(0);
   return reaped_;
 }
 
 absl::Status Subprocess::Wait() {
   while (!reaped_) reaped_ = waitpid(pid_, &wait_status_, 0) >= 0 || errno != EINTR;
+  PassSignalsTo(0);
   if (WIFSIGNALED(wait_status_)) {
     return InvalidError(output_->name(), ": was ended by signal ", WTERMSIG(wait_status_), " (",
                         strsignal(WTERMSIG(wait_status_)), ")");

@@ -15,12 +15,13 @@ constexpr int64_t kMaxExperts = 4096;
 // The config under the common key names, over the family's stock values. As in transformers, a
 // common name that is given wins over the family's own.
 Json WithCommonKeys(const Json& config, const Json& family) {
-  Json merged = family["stock"];
+  Json::Members members = family["stock"].members();
   for (const auto& [key, value] : config.members()) {
     if (!value.is_null() || key == "sliding_window" || key == "num_key_value_heads") {
-      merged.Set(key, value);
+      members.emplace_back(key, value);
     }
   }
+  Json merged = Json::ObjectOfLast(std::move(members));
   for (const auto& [common, others] : family["keys"].members()) {
     for (const Json& other : others.items()) {
       const Json& value = config[other.as_string()];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/hash.h"
+#include "lib/base/numbers.h"
 #include "lib/json/write.h"
 
 namespace trainyard {
@@ -171,6 +172,17 @@ Json::Array DataSetsOf(const Job& job) {
 void AttachResult(Job& job, std::string_view key, Json result) {
   result.Set("basis", ResultBasis(job.record));
   job.record.Set(key, std::move(result));
+}
+
+void KeepOnlySettings(Json& record) {
+  for (const std::string_view key : {"id", "source", "estimate", "bench"}) record.Erase(key);
+}
+
+std::string DescribeMisfit(const Job& job) {
+  const Json& memory = job["estimate"]["memory"];
+  return Cat(job.place(), ": ", Quote(TextOr(job["name"])), " does not fit: it needs ",
+             HumanBytes(NumberOr(memory["device_bytes"], 0)), " on each GPU, which has ",
+             HumanBytes(NumberOr(memory["capacity_bytes"], 0)));
 }
 
 }  // namespace trainyard

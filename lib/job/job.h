@@ -50,18 +50,10 @@ void AttachResult(Job& job, std::string_view key, Json result);
 // those of data.datasets. What one leaves open comes from the `data` section.
 Json::Array DataSetsOf(const Job& job);
 
-// A setting of a complete job, or `fallback` if it is absent.
-inline bool BoolOr(const Json& value, bool fallback) {
-  return value.is_bool() ? value.as_bool() : fallback;
-}
-inline int64_t IntOr(const Json& value, int64_t fallback) {
-  return value.is_int() ? value.as_int() : fallback;
-}
-inline double NumberOr(const Json& value, double fallback) {
-  return value.is_number() ? value.as_double() : fallback;
-}
-inline std::string_view TextOr(const Json& value, std::string_view fallback = {}) {
-  return value.is_string() ? std::string_view(value.as_string()) : fallback;
-}
+// Removes what we add to a job's settings: its id, its source and its results.
+void KeepOnlySettings(Json& record);
+
+// For a job whose estimate's `fits` is false: its place and name, and by how much.
+std::string DescribeMisfit(const Job& job);
 
 }  // namespace trainyard

@@ -17,6 +17,7 @@ constexpr std::string_view kRoleNames =
     "router expert_gate expert_up expert_down shared_expert_gate shared_expert_up "
     "shared_expert_down shared_expert_scale final_norm head_transform head_norm head pooler "
     "classifier";
+static_assert(std::ranges::count(kRoleNames, ' ') == static_cast<int>(TensorRole::kClassifier));
 
 struct Module {
   std::vector<int64_t> shape;

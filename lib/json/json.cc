@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "absl/container/flat_hash_map.h"
+
 #include "lib/base/strings.h"
 #include "lib/json/write.h"
 
@@ -115,6 +117,30 @@ std::string Describe(const Json& value) {
   if (value.is_array()) return "a list";
   if (value.is_object()) return "an object";
   return value.is_string() ? Quote(value.as_string()) : ToJsonText(value);
+}
+
+Json Json::ObjectOfLast(Members members) {
+  constexpr size_t kSearchedLinearly = 32;
+  absl::flat_hash_map<std::string_view, size_t> places;
+  if (members.size() > kSearchedLinearly) places.reserve(members.size());
+  size_t kept = 0;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (kept != i) members[kept] = std::move(members[i]);
+    const std::string& key = members[kept].first;
+    size_t first = 0;
+    if (members.size() > kSearchedLinearly) {
+      first = places.try_emplace(key, kept).first->second;
+    } else {
+      while (members[first].first != key) ++first;
+    }
+    if (first == kept) {
+      ++kept;
+    } else {
+      members[first].second = std::move(members[kept].second);
+    }
+  }
+  members.resize(kept);
+  return Object(std::move(members));
 }
 
 }  // namespace trainyard

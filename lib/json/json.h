@@ -52,6 +52,8 @@ class Json {
   ~Json();
 
   static Json Object(Members members = {});  // Keys must be distinct.
+  // The same, but a repeated key stays at its first place, with its last value.
+  static Json ObjectOfLast(Members members);
   static Json List(Array items = {}) { return {std::move(items)}; }
   template <typename Range>
   static Json ListOf(const Range& values) {
@@ -113,5 +115,19 @@ class Json {
 
 // For messages: a scalar as it is written, otherwise "a list" or "an object".
 std::string Describe(const Json& value);
+
+// The value, or `fallback` if it is absent or of another type.
+inline bool BoolOr(const Json& value, bool fallback) {
+  return value.is_bool() ? value.as_bool() : fallback;
+}
+inline int64_t IntOr(const Json& value, int64_t fallback) {
+  return value.is_int() ? value.as_int() : fallback;
+}
+inline double NumberOr(const Json& value, double fallback) {
+  return value.is_number() ? value.as_double() : fallback;
+}
+inline std::string_view TextOr(const Json& value, std::string_view fallback = {}) {
+  return value.is_string() ? std::string_view(value.as_string()) : fallback;
+}
 
 }  // namespace trainyard

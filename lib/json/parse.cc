@@ -6,38 +6,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "absl/container/flat_hash_map.h"
-
 #include "lib/base/numbers.h"
 #include "lib/base/utf8.h"
 #include "lib/io/text.h"
 
 namespace trainyard {
 namespace {
-
-// Leaves each key at its first place, with its last value.
-void MergeRepeatedKeys(Json::Members& members) {
-  constexpr size_t kSearchedLinearly = 32;
-  absl::flat_hash_map<std::string_view, size_t> places;
-  if (members.size() > kSearchedLinearly) places.reserve(members.size());
-  size_t kept = 0;
-  for (size_t i = 0; i < members.size(); ++i) {
-    if (kept != i) members[kept] = std::move(members[i]);
-    const std::string& key = members[kept].first;
-    size_t first = 0;
-    if (members.size() > kSearchedLinearly) {
-      first = places.try_emplace(key, kept).first->second;
-    } else {
-      while (members[first].first != key) ++first;
-    }
-    if (first == kept) {
-      ++kept;
-    } else {
-      members[first].second = std::move(members[kept].second);
-    }
-  }
-  members.resize(kept);
-}
 
 Json NumberFromText(std::string_view text) {
   if (const std::optional<int64_t> whole = ParseInt(text)) return *whole;
@@ -69,12 +43,14 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool StartArray() { return StartObject(); }
 
   bool EndObject(size_t count) {
-    Json::Members& members = ContainerOfLast(count).mutable_members();
+    Json::Members members;
     members.reserve(count);
     for (size_t back = count; back > 0; --back) {
       members.emplace_back(std::move(*(keys_.end() - back)), std::move(*(values_.end() - back)));
     }
-    MergeRepeatedKeys(members);
+    Json& object = ContainerOfLast(count);
+    const int line = object.line();
+    (object = Json::ObjectOfLast(std::move(members))).set_line(line);
     keys_.resize(keys_.size() - count);
     return Close(count);
   }
@@ -85,7 +61,6 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
     return Close(count);
   }
 
-  bool is_too_large() const { return count_ > kMaxJsonValues; }
   Json Take() { return std::move(values_.front()); }
 
   // Offsets must not fall from call to call.
@@ -97,7 +72,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
  private:
   bool Add(Json value) {
     values_.emplace_back(std::move(value)).set_line(LineAt(stream_.Tell()));
-    return ++count_ <= kMaxJsonValues;
+    return true;
   }
   Json& ContainerOfLast(size_t count) { return values_[values_.size() - count - 1]; }
   bool Close(size_t count) {
@@ -111,17 +86,33 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   int line_;
   size_t next_newline_;
   int depth_ = 0;
-  size_t count_ = 0;
   std::vector<Json> values_;
   std::vector<std::string> keys_;
 };
+
+// Where the text passes kMaxJsonValues, found without building any of them.
+std::optional<size_t> OffsetOfTooManyValues(std::string_view text) {
+  if (text.size() / 2 < kMaxJsonValues) return std::nullopt;
+  size_t count = 1;
+  char last = '\0';
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c <= ' ') continue;
+    count += last == ',' || (last == '[' && c != ']') || (last == '{' && c != '}');
+    if (count > kMaxJsonValues) return at;
+    last = c;
+    if (c != '"') continue;
+    for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\';
+  }
+  return std::nullopt;
+}
 
 std::string ExplainJsonFault(rapidjson::ParseErrorCode code, std::string_view rest) {
   if (code == rapidjson::kParseErrorTermination) {
     return Cat("lists and objects nest deeper than the limit of ", kMaxNesting);
   }
   if (Trim(rest).empty()) return "the JSON stops before its end";
-  if (!DecodeUtf8(rest).valid) return "the text is not UTF-8; save the file as UTF-8";
+  if (!DecodeUtf8(rest).valid) return kNotUtf8;
   const std::string found = Quote(rest.substr(0, std::min<size_t>(rest.find('\n', 1), 20)));
   switch (code) {
     case rapidjson::kParseErrorDocumentRootNotSingular:
@@ -140,6 +131,8 @@ std::string ExplainJsonFault(rapidjson::ParseErrorCode code, std::string_view re
     case rapidjson::kParseErrorStringMissQuotationMark:
     case rapidjson::kParseErrorStringInvalidEncoding:
       return Cat("a string has a bad escape or a raw control character at ", found);
+    case rapidjson::kParseErrorNumberTooBig:
+      return Cat("a number is too large at ", found);
     default:
       return Cat("expected a JSON value, found ", found);
   }
@@ -154,16 +147,16 @@ absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view name, int
   // The text ends for the parser at a bad byte. Its own check of the encoding is far slower.
   rapidjson::MemoryStream stream(text.data(), ValidUtf8Bytes(text));
   JsonBuilder builder(text, stream, first_line);
+  if (const std::optional<size_t> offset = OffsetOfTooManyValues(text)) {
+    return LimitError(name, ":", builder.LineAt(*offset), ": one JSON value holds over ",
+                      HumanCount(kMaxJsonValues), " others; for a table, use JSON lines");
+  }
   rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, builder);
   if (result && stream.Tell() < text.size()) {  // RapidJSON takes a zero byte for the end.
     result.Set(rapidjson::kParseErrorDocumentRootNotSingular, stream.Tell());
   }
   if (result) return builder.Take();
   const size_t offset = std::min(result.Offset(), text.size());
-  if (builder.is_too_large()) {
-    return LimitError(name, ":", builder.LineAt(offset), ": one JSON value holds over ",
-                      HumanCount(kMaxJsonValues), " others; for a table, use JSON lines");
-  }
   return InvalidError(name, ":", builder.LineAt(offset), ": ",
                       ExplainJsonFault(result.Code(), text.substr(offset)));
 }

@@ -3,6 +3,8 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
+#include <new>
 
 namespace trainyard {
 namespace {
@@ -53,16 +55,22 @@ void internal::RunParallel(size_t count, int least_threads, void (*call)(const v
     return;
   }
   double work_end_seconds = 0;
+  std::atomic<bool> out_of_memory = false;  // No exception may leave a parallel region.
 #pragma omp parallel num_threads(threads) reduction(max : work_end_seconds)
   {
     bool worked = false;
 #pragma omp for schedule(dynamic) nowait
     for (size_t index = 0; index < count; ++index) {
-      call(body, index, omp_get_thread_num());
+      try {
+        if (!out_of_memory) call(body, index, omp_get_thread_num());
+      } catch (const std::bad_alloc&) {
+        out_of_memory = true;
+      }
       worked = true;
     }
     if (worked) work_end_seconds = omp_get_wtime();
   }
+  if (out_of_memory) throw std::bad_alloc();
   if (least_threads == 1) crowding.Note(threads, work_end_seconds);
 }
 

@@ -32,8 +32,9 @@ std::span<int32_t> Batch::Allocate(size_t size) {
 
 void Batch::Attach(std::string_view key, std::span<const int32_t> row) {
   const auto known = std::ranges::find(columns, key, &Column::key);
-  (known != columns.end() ? *known : columns.emplace_back(Column{std::string(key)}))
-      .rows.push_back(row);
+  Column& column = known != columns.end() ? *known : columns.emplace_back(Column{std::string(key)});
+  if (column.rows.size() < sample_) column.rows.resize(sample_);
+  column.rows.push_back(row);
 }
 
 void Batch::AttachWindow(std::span<const int32_t> window, std::span<const int32_t> labels) {
@@ -82,7 +83,7 @@ void Batch::Clear() {
   seconds_by_shard.clear();
   samples = 0;
   read_bytes = 0;
-  block_ = used_ = 0;
+  block_ = used_ = sample_ = 0;
   ones_ = {};
 }
 

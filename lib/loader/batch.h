@@ -48,12 +48,16 @@ class Batch {
   void CopyRow(std::string_view key, std::span<const int32_t> values);
   const Column* Find(std::string_view key) const;  // Null unless it has rows.
   int64_t tokens() const;                          // Padding included.
+  // Rows that are attached from now on belong to this sample, and a key that earlier samples
+  // lacked gets empty rows for them.
+  void StartSample(size_t index) { sample_ = index; }
   void DropSamplesFrom(size_t index);
   void Clear();
 
  private:
   std::vector<std::vector<int32_t>> blocks_;
   size_t block_ = 0, used_ = 0;  // Where the free memory starts.
+  size_t sample_ = 0;
   std::span<const int32_t> ones_;
 };
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "lib/base/hash.h"
+#include "lib/base/numbers.h"
 #include "lib/cli/progress.h"
 #include "lib/kernels/parallel.h"
 #include "lib/loader/sampler.h"
@@ -100,11 +101,13 @@ void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
   result.loss_tokens = CountLossTokens(plan, sample, result.tokens - result.pad_tokens);
 }
 
-std::string RuleOfError(const absl::Status& status) {
+std::string RuleOfError(const absl::Status& status, std::string_view path) {
   if (absl::IsNotFound(status)) return "missing_shard";
   if (absl::IsAborted(status)) return "template_refused";
   if (absl::IsOutOfRange(status)) return "index_mismatch";
-  if (StdView(status.message()).find("checksum") != std::string_view::npos) return "bad_checksum";
+  const std::string cause = ReplaceAll(StdView(status.message()), path, "");
+  if (absl::IsDataLoss(status) && cause.find("checksum") != std::string::npos)
+    return "bad_checksum";
   return absl::IsDataLoss(status) ? "damaged_shard" : "bad_record";
 }
 
@@ -130,7 +133,9 @@ struct Tally {
   absl::Status Take(const Inspection& one) {
     if (absl::IsUnimplemented(one.status)) return one.status;
     if (!one.status.ok())
-      return Report(Fault::Of(RuleOfError(one.status), one.ticket.path(), one.status), one.ticket);
+      return Report(
+          Fault::Of(RuleOfError(one.status, one.ticket.path()), one.ticket.path(), one.status),
+          one.ticket);
     ++samples;
     tokens += one.tokens;
     pad_tokens += one.pad_tokens;
@@ -203,7 +208,7 @@ absl::StatusOr<Json> DataChecker::Check(const LoaderPlan& plan, bool is_training
     std::vector<Inspection> round;
     for (bool more = true; more;) {
       more = DrawRound(stream, round);
-      ParallelFor((round.size() + kSamplesInATask - 1) / kSamplesInATask, [&](size_t task, int) {
+      ParallelFor(CeilDiv(round.size(), kSamplesInATask), [&](size_t task, int) {
         Batch sample;
         for (size_t i = task * kSamplesInATask;
              i < std::min(round.size(), (task + 1) * kSamplesInATask); ++i)

@@ -60,6 +60,7 @@ void EpochReader::Fill(Slot& slot) const {
   double loaded_at = 0;
   for (size_t i = 0; i < slot.tickets.size() && slot.status.ok(); ++i) {
     const Ticket& ticket = slot.tickets[i];
+    batch.StartSample(i - slot.bad_rows.size());
     slot.status = ticket.dataset->Load(ticket, batch);
     if (plan_.skips_bad_rows &&
         (absl::IsInvalidArgument(slot.status) || absl::IsAborted(slot.status))) {

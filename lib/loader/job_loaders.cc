@@ -3,31 +3,15 @@
 #include <algorithm>
 #include <set>
 
-#include "lib/base/regex.h"
 #include "lib/base/suggest.h"
 #include "lib/io/path.h"
+#include "lib/job/hub_cache.h"
 #include "lib/json/parse.h"
+#include "lib/json/write.h"
 #include "lib/loader/processors.h"
 #include "lib/loader/recognise.h"
 
 namespace trainyard {
-namespace {
-
-bool IsTrainingLabel(std::string_view name) {
-  static const Regex evaluation = *Regex::Compile(
-      "(?i)(^|[^a-z])(val|valid|validate|validation|eval|evaluation|test|dev)([^a-z]|$)");
-  return !evaluation.FoundIn(name);
-}
-
-bool IsSameLoader(const NamedLoader& a, const NamedLoader& b) {
-  if (!a.config.ok() || !b.config.ok()) return false;
-  Json renamed = *a.config;
-  renamed.Set("name", b.name);
-  return renamed == *b.config;
-}
-
-}  // namespace
-
 // Our own processors take from the job what their config leaves open.
 Json JobLoaders::WithJobSettings(Json config) const {
   if (config["data_processor"].is_null()) config.Set("data_processor", kRecognisingProcessor);
@@ -67,6 +51,7 @@ absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List() const {
   }
   std::vector<NamedLoader> loaders;
   std::vector<std::string> names;
+  std::map<uint64_t, std::string> first_with_config;
   for (Json& config : configs) {
     if (!config.is_object())
       return InvalidError(job_.PlaceOf("data", "loaders"), ": an entry is ", Describe(config),
@@ -80,11 +65,14 @@ absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List() const {
     absl::Status status = CheckLoaderConfig(job_.file, config, warnings);
     for (const std::string& warning : warnings)
       overrides_.strict ? status.Update(InvalidError(warning)) : context_.Warn(warning);
-    NamedLoader loader = {name, std::move(config), "", IsTrainingLabel(name)};
+    NamedLoader loader = {name, std::move(config), "", !NamesEvaluation(name)};
     if (!status.ok()) loader.config = status;
-    const auto same = std::ranges::find_if(
-        loaders, [&](const NamedLoader& other) { return IsSameLoader(other, loader); });
-    if (same != loaders.end()) loader.duplicate_of = same->name;
+    if (status.ok()) {
+      Json nameless = *loader.config;
+      nameless.Erase("name");
+      const auto [first, is_new] = first_with_config.try_emplace(HashJson(nameless), name);
+      if (!is_new) loader.duplicate_of = first->second;
+    }
     loaders.push_back(std::move(loader));
   }
   for (const std::string& name : overrides_.names) {
@@ -94,26 +82,39 @@ absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List() const {
   return loaders;
 }
 
+absl::StatusOr<std::vector<NamedLoader>> JobLoaders::ListSome() const {
+  ASSIGN_OR_RETURN(std::vector<NamedLoader> all, List());
+  if (all.empty())
+    return InvalidError(job_.place(),
+                        ": the job has neither data.loaders nor data.path; see --data");
+  return all;
+}
+
 absl::StatusOr<std::shared_ptr<const Tokenizer>> JobLoaders::TokenizerAt(std::string path) {
   if (path.empty())
     path = TextOr(overrides_.fields["tokenizer"], TextOr(job_["model"]["tokenizer"]));
   const bool is_named = !path.empty();
   if (!is_named) path = TextOr(job_["model"]["path"]);
+  const std::string found =
+      path.empty() ? "" : LocalOrCached(context_.files(), HubCacheFolder(), path);
+  const bool is_cached = !found.empty() && found != path;
+  if (is_cached) path = found;
   if (!is_named && !context_.files().IsFolder(path)) return nullptr;
   std::shared_ptr<const Tokenizer>& known = tokenizers_[path];
   if (known != nullptr) return known;
   absl::StatusOr<std::unique_ptr<Tokenizer>> loaded = LoadTokenizer(context_.files(), path);
-  if (!is_named && absl::IsNotFound(loaded.status())) return nullptr;
+  if (!is_named && (absl::IsNotFound(loaded.status()) || (is_cached && !loaded.ok())))
+    return nullptr;
   ASSIGN_OR_RETURN(known, std::move(loaded));
   return known;
 }
 
 std::optional<int64_t> JobLoaders::ModelVocabularySize() const {
   if (const Json& size = job_["model"]["config"]["vocab_size"]; size.is_int()) return size.as_int();
-  const std::string_view path = TextOr(job_["model"]["path"]);
-  if (path.empty()) return std::nullopt;
-  const std::string file =
-      context_.files().IsFolder(path) ? JoinPath(path, "config.json") : std::string(path);
+  if (job_["model"]["path"].is_null()) return std::nullopt;
+  const std::string path =
+      LocalOrCached(context_.files(), HubCacheFolder(), TextOr(job_["model"]["path"]));
+  const std::string file = context_.files().IsFolder(path) ? JoinPath(path, "config.json") : path;
   const Json size = ReadJsonFile(context_.files(), file).value_or(Json())["vocab_size"];
   return size.is_int() ? std::optional(size.as_int()) : std::nullopt;
 }

@@ -38,6 +38,8 @@ class JobLoaders {
 
   // Those of data.loaders, or else one for each data set. Empty if the job has no data.
   absl::StatusOr<std::vector<NamedLoader>> List() const;
+  // The same, but having none is an error.
+  absl::StatusOr<std::vector<NamedLoader>> ListSome() const;
 
   // With `faults`, bad shards are added there and left out.
   absl::StatusOr<LoaderPlan> Open(const NamedLoader& loader, std::vector<Fault>* faults = nullptr);

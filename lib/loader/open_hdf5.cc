@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "lib/base/numbers.h"
+#include "lib/formats/data_names.h"
 #include "lib/formats/hdf5.h"
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/json/field_reader.h"
 #include "lib/json/parse.h"
 #include "lib/loader/array_datasets.h"
@@ -35,7 +35,7 @@ class Hdf5Source {
   absl::StatusOr<std::unique_ptr<Dataset>> Open(const Json& folders) {
     ASSIGN_OR_RETURN(const std::vector<std::string> paths,
                      ListShards(folders, opening_, ".h5 files", [](std::string_view name) {
-                       return name.ends_with(".h5") || name.ends_with(".hdf5");
+                       return FormatOfExtension(name) == DataFormat::kHdf5;
                      }));
     if (folders.items().size() == 1) RETURN_IF_ERROR(ReadParams(folders.items()[0].as_string()));
     names_ = {"data"};

@@ -4,7 +4,6 @@
 
 #include "lib/formats/token_files.h"
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/loader/recognise.h"
 
 namespace trainyard {

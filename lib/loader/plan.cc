@@ -7,7 +7,6 @@
 #include "lib/base/numbers.h"
 #include "lib/base/regex.h"
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/kernels/parallel.h"
 #include "lib/loader/array_datasets.h"
 #include "lib/loader/processors.h"

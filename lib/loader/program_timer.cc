@@ -9,7 +9,6 @@
 #include "lib/io/line_reader.h"
 #include "lib/io/signals.h"
 #include "lib/io/subprocess.h"
-#include "lib/job/job.h"
 #include "lib/json/parse.h"
 #include "lib/loader/benchmark.h"
 

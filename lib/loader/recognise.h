@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/formats/data_names.h"
 #include "lib/loader/array_datasets.h"
 #include "lib/loader/plan.h"
 
@@ -12,19 +13,6 @@ namespace trainyard {
 
 // The processor that --data and data.path use.
 inline constexpr std::string_view kRecognisingProcessor = "AutoDataProcessor";
-
-enum class DataFormat {
-  kHdf5,
-  kMegatron,
-  kTfRecord,
-  kJsonLines,
-  kFlatTokens,
-  kTable,
-  kNone
-};  // Likeliest first.
-
-// By a name alone. Notes and settings that lie beside data are kNone.
-DataFormat FormatOfName(std::string_view name);
 
 // By a file's content and then its name, or by the names in a folder.
 absl::StatusOr<DataFormat> RecogniseData(FileSystem& files, const std::string& path);

@@ -14,8 +14,8 @@ namespace trainyard {
 
 struct RowShard {
   std::string path;
-  DataFormat format = DataFormat::kTable;
-  std::optional<uint64_t> listed_rows;  // By an index, which the end of the shard is held to.
+  DataFormat format = DataFormat::kNone;  // JSON lines and TFRecord are parsed by the workers.
+  std::optional<uint64_t> listed_rows;    // By an index, which the end of the shard is held to.
 };
 
 // Adds a row's sample to a batch. Any thread may call it. Errors name no place.

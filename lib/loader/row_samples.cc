@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lib/job/job.h"
-
 namespace trainyard {
 namespace {
 
 constexpr size_t kMaxRowKeys = 256;
-constexpr std::string_view kIdKeys[] = {"input_ids", "tokens", "token_ids", "ids", "inputs"};
 
 // A field that is a list of ids, in one of two forms.
 struct IdList {

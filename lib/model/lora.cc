@@ -54,18 +54,17 @@ class LoraOverlay : public WeightSource {
       read.Refuse("peft_type",
                   Cat(Quote(type), " is not supported, only LORA; merge the adapter first"));
     }
-    for (const char* key :
-         {"use_dora", "use_qalora", "lora_bias", "layer_replication", "alora_invocation_tokens",
-          "trainable_token_indices", "target_parameters"}) {
+    for (const char* key : {"use_dora", "use_qalora", "lora_bias", "layer_replication",
+                            "alora_invocation_tokens", "trainable_token_indices",
+                            "target_parameters", "use_bdlora", "arrow_config", "kasa_config"}) {
       const Json& value = config[key];
       if (value == true || !value.items().empty() || !value.members().empty()) {
         read.Refuse(key, "is not supported; merge the adapter first");
       }
     }
-    // These start by changing the base's weights, which the adapter's files do not show.
-    const std::string init =
-        config["init_lora_weights"].is_string() ? config["init_lora_weights"].as_string() : "";
-    if (init.starts_with("pissa") || init == "olora" || init == "corda" || init == "loftq") {
+    // Others start by changing the base's weights, which the adapter's files do not show.
+    const std::string init = Lower(TextOr(config["init_lora_weights"], "true"));
+    if (std::ranges::count(Split("true false gaussian eva orthogonal mica nora", ' '), init) == 0) {
       read.Refuse("init_lora_weights",
                   Cat(Quote(init), " is not supported; merge the adapter first"));
     }

@@ -110,8 +110,12 @@ class ModelLoader {
       norm->epsilon = model_.config.norm_epsilon;
     } else if (spec.role == TensorRole::kRelativeBias) {
       stack.layers[spec.layer].relative_bias = table;
+    } else if (spec.role == TensorRole::kEmbedding) {
+      model_.embedding = table;
+    } else if (spec.role == TensorRole::kPositionEmbedding) {
+      model_.positions = table;
     } else {
-      (spec.role == TensorRole::kEmbedding ? model_.embedding : model_.positions) = table;
+      return UnsupportedError(name_, ": the forward pass has no place for ", Quote(spec.name));
     }
     return absl::OkStatus();
   }

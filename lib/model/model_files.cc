@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/io/path.h"
-#include "lib/job/job.h"
 #include "lib/job/paths.h"
 #include "lib/json/parse.h"
 #include "lib/model/lora.h"
@@ -28,17 +27,19 @@ absl::StatusOr<std::string> BaseOfAdapter(FileSystem& files, const std::string& 
                       ", which is no folder here; name its base with --base-model");
 }
 
-// Lets the rules of an assignment map be checked once every weight has been looked up.
+// Once every weight has been found, tells of unused ones and of unused rules of an assignment map.
 class CheckedWeights : public WeightSource {
  public:
-  CheckedWeights(std::unique_ptr<WeightSource> layout, const Restorer& restorer)
-      : layout_(std::move(layout)), restorer_(restorer) {}
+  CheckedWeights(std::unique_ptr<WeightSource> layout, const Restorer& restorer,
+                 absl::Status unused)
+      : layout_(std::move(layout)), restorer_(restorer), unused_(std::move(unused)) {}
   absl::StatusOr<Weight> Find(const TensorSpec& spec) override { return layout_->Find(spec); }
-  absl::Status Finish() override { return restorer_.CheckRulesWereUsed(); }
+  absl::Status Finish() override { return unused_.ok() ? restorer_.CheckRulesWereUsed() : unused_; }
 
  private:
   std::unique_ptr<WeightSource> layout_;
   const Restorer& restorer_;
+  absl::Status unused_;
 };
 
 }  // namespace
@@ -66,7 +67,6 @@ absl::StatusOr<ModelFiles> ModelFiles::Open(FileSystem& files, const std::string
     ASSIGN_OR_RETURN(model.store_, TensorStore::Open(files, base));
     model.folders_.push_back(folder = FolderOfCheckpoint(files, base));
   }
-  model.is_t5x_ = model.store_.format() == "t5x" || model.store_.format() == "orbax";
   RETURN_IF_ERROR(model.ReadConfig(files, folder, options.config));
   return model;
 }
@@ -75,7 +75,7 @@ absl::Status ModelFiles::ReadConfig(FileSystem& files, const std::string& folder
                                     const Json& overrides) {
   Json config = Json::Object();
   std::string name = JoinPath(folder, "config.json");
-  if (is_t5x_) {
+  if (is_t5x()) {
     name = path_;
     ASSIGN_OR_RETURN(config, ConfigFromT5xShapes(store_));
     std::vector<std::string> assumed;
@@ -90,7 +90,7 @@ absl::Status ModelFiles::ReadConfig(FileSystem& files, const std::string& folder
     ASSIGN_OR_RETURN(config, ReadJsonFile(files, name));
   }
   if (const std::string generation = JoinPath(folder, "generation_config.json");
-      !is_t5x_ && files.IsFile(generation)) {
+      !is_t5x() && files.IsFile(generation)) {
     ASSIGN_OR_RETURN(Json settings, ReadJsonFile(files, generation));
     ForgetLines(settings);
     for (const char* key : {"eos_token_id", "decoder_start_token_id"}) {
@@ -99,7 +99,7 @@ absl::Status ModelFiles::ReadConfig(FileSystem& files, const std::string& folder
   }
   Json laid_over = overrides;
   ForgetLines(laid_over);
-  if (is_t5x_) laid_over.Erase("model_type");  // The shapes know better: gin calls umT5 a T5.
+  if (is_t5x()) laid_over.Erase("model_type");  // The shapes know better: gin calls umT5 a T5.
   if (laid_over.is_object()) Overlay(config, laid_over);
   ASSIGN_OR_RETURN(config_, ParseModelConfig(config, name));
   settings_.Set("config", std::move(config));
@@ -107,13 +107,14 @@ absl::Status ModelFiles::ReadConfig(FileSystem& files, const std::string& folder
 }
 
 absl::StatusOr<std::unique_ptr<Model>> ModelFiles::Load(const LoadOptions& options) {
-  if (!is_t5x_ && restore_.assignment_map.empty())
-    RETURN_IF_ERROR(At(path_, RefuseExtraLayers(store_, config_.shape)));
-  ASSIGN_OR_RETURN(Restorer restorer, Restorer::Create(store_, restore_, is_t5x_ ? '/' : '.'));
+  const absl::Status unused = is_t5x() || !restore_.assignment_map.empty()
+                                  ? absl::OkStatus()
+                                  : RefuseUnusedWeights(store_, config_.shape);
+  ASSIGN_OR_RETURN(Restorer restorer, Restorer::Create(store_, restore_, is_t5x() ? '/' : '.'));
   std::unique_ptr<WeightSource> weights =
-      std::make_unique<CheckedWeights>(is_t5x_ ? T5xWeights(store_, restorer, config_.shape)
-                                               : TransformersWeights(restorer, config_.shape),
-                                       restorer);
+      std::make_unique<CheckedWeights>(is_t5x() ? T5xWeights(store_, restorer, config_.shape)
+                                                : TransformersWeights(restorer, config_.shape),
+                                       restorer, unused);
   if (adapter_) {
     ASSIGN_OR_RETURN(weights, WithLora(std::move(weights), *adapter_, settings_["adapter"],
                                        JoinPath(folders_.front(), kAdapterConfig)));

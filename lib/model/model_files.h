@@ -26,7 +26,7 @@ class ModelFiles {
                                          const OpenOptions& options);
 
   const ModelConfig& config() const { return config_; }
-  bool is_t5x() const { return is_t5x_; }
+  bool is_t5x() const { return store_.is_t5x(); }
   const TensorStore& store() const { return store_; }  // The base's, for an adapter.
   const std::optional<TensorStore>& adapter() const { return adapter_; }
 
@@ -49,7 +49,6 @@ class ModelFiles {
   std::string path_;
   TensorStore store_;
   std::optional<TensorStore> adapter_;
-  bool is_t5x_ = false;
   ModelConfig config_;
   RestoreOptions restore_;
   Json settings_;

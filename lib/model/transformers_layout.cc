@@ -1,6 +1,7 @@
 #include "lib/model/transformers_layout.h"
 
 #include <algorithm>
+#include <set>
 
 namespace trainyard {
 namespace {
@@ -64,16 +65,21 @@ class TransformersLayout : public WeightSource {
 
 }  // namespace
 
-absl::Status RefuseExtraLayers(const TensorStore& store, const Architecture& shape) {
-  Architecture deeper = shape;
-  deeper.encoder_layers += shape.encoder_layers > 0 ? 1 : 0;
-  ++deeper.decoder_layers;
-  for (const TensorSpec& spec : ListTensors(deeper)) {
-    const int64_t layers =
-        spec.stack == Stack::kEncoder ? shape.encoder_layers : shape.decoder_layers;
-    if (spec.layer == layers && store.Find(spec.name) != nullptr) {
-      return InvalidError("holds ", Quote(spec.name), ", beyond the layers that its config counts");
-    }
+absl::Status RefuseUnusedWeights(const TensorStore& store, const Architecture& shape) {
+  // From the layer's number on, a name is the same under every prefix. T5's stack is kept too.
+  static const Regex in_layer =
+      *Regex::Compile(R"((?:^|\.)((?:(?:en|de)coder\.block|layers|h)\.\d+\..*))");
+  // Buffers that older releases saved, and a table that T5 saved and never used.
+  static const Regex harmless = *Regex::Compile(
+      R"(\.(inv_freq|(cos|sin)_cached|attn\.(masked_)?bias|relative_attention_bias\.weight)$)");
+  std::set<std::string, std::less<>> used;
+  for (const TensorSpec& spec : ListTensors(shape)) {
+    if (const auto parts = in_layer.Groups(spec.name); !parts.empty()) used.emplace(parts[1]);
+  }
+  for (const Tensor& tensor : store.tensors()) {
+    const std::vector<std::string_view> parts = in_layer.Groups(tensor.name);
+    if (parts.empty() || used.contains(parts[1]) || harmless.FoundIn(tensor.name)) continue;
+    return InvalidError("holds ", Quote(tensor.name), ", for which its config has no place");
   }
   return absl::OkStatus();
 }

@@ -10,7 +10,8 @@ namespace trainyard {
 // Weights under transformers' names. Borrows both arguments.
 std::unique_ptr<WeightSource> TransformersWeights(Restorer& restorer, const Architecture& shape);
 
-// An error if the checkpoint has more layers than `shape`: its config is then another model's.
-absl::Status RefuseExtraLayers(const TensorStore& store, const Architecture& shape);
+// An error if the checkpoint has more layers than `shape`, or more in a layer: its config is then
+// another model's.
+absl::Status RefuseUnusedWeights(const TensorStore& store, const Architecture& shape);
 
 }  // namespace trainyard

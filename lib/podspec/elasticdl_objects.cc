@@ -322,6 +322,17 @@ absl::StatusOr<Objects> ElasticDlObjects(const Job& job, const PodspecOptions& o
   if (own) flags.Set("job_name", job["name"]);
   ElasticDlJob elastic(job, flags, options);
   RETURN_IF_ERROR(At(job.place(), elastic.Prepare()));
+  for (const auto& [name, value] : job["cluster"]["env"].members()) {
+    const Json alone = Json::Object({{name, value}});
+    if (ParseElasticDlEnvs(JoinElasticDlPairs(alone)).value_or(Json()).members().size() > 1) {
+      return InvalidError(job.place(), ": cluster.env: ElasticDL would take the value of ", name,
+                          " for several variables");
+    }
+  }
+  // Each worker's command lists every server.
+  if (options.role == "worker" && elastic.Count("worker") * elastic.Count("ps") > 1'000'000) {
+    return LimitError(job.place(), ": workers times servers is over the limit of 1,000,000");
+  }
   for (const std::string_view role : {"master", "worker", "ps"}) {
     if (elastic.Count(role) > 0)
       RETURN_IF_ERROR(At(job.place(), elastic.Pod(role, elastic.Count(role) - 1).status()));

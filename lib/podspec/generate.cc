@@ -110,11 +110,7 @@ absl::StatusOr<Objects> GenerateObjects(const Job& job, const PodspecOptions& op
 
 std::optional<std::string> ReasonToHoldBack(const Job& job) {
   if (job["estimate"]["fits"] != false) return std::nullopt;
-  const Json& memory = job["estimate"]["memory"];
-  return Cat(job.place(), ": ", Quote(TextOr(job["name"])), " does not fit: it needs ",
-             HumanBytes(NumberOr(memory["device_bytes"], 0)), " on each GPU, which has ",
-             HumanBytes(NumberOr(memory["capacity_bytes"], 0)),
-             "; see `estimate search`, or give --force");
+  return DescribeMisfit(job) + "; see `estimate search`, or give --force";
 }
 
 }  // namespace trainyard

@@ -6,16 +6,27 @@
 #include "lib/config/yaml.h"
 #include "lib/io/text.h"
 #include "lib/job/job.h"
+#include "lib/podspec/targets.h"
 
 namespace trainyard {
 namespace {
 
-constexpr std::string_view kEmittedKinds[] = {"Job",   "Service",    "ConfigMap", "PyTorchJob",
-                                              "TFJob", "JobSet",     "TrainJob",  "Pod",
-                                              "Role",  "RoleBinding"};
-constexpr std::string_view kPatchTextKeys[] = {"labels", "annotations", "nodeSelector",
-                                               "value",  "values",      "command",
-                                               "args",   "requests",    "limits"};
+constexpr std::string_view kPatchTextKeys[] = {"labels",
+                                               "annotations",
+                                               "nodeSelector",
+                                               "value",
+                                               "matchExpressions.values",
+                                               "matchFields.values",
+                                               "command",
+                                               "args",
+                                               "requests",
+                                               "limits"};
+
+std::vector<std::string_view> EmittedKinds() {
+  std::vector<std::string_view> kinds = {"Service", "ConfigMap", "Pod", "Role", "RoleBinding"};
+  for (const LaunchTarget& target : TrainingTargets()) kinds.push_back(target.kind);
+  return kinds;
+}
 
 void MergeList(std::string_view key, Json& target, const Json& patch) {
   const std::string_view identity = key == "volumeMounts" ? "mountPath" : "name";
@@ -64,8 +75,8 @@ absl::Status Patches::AddFile(FileSystem& files, const std::string& path) {
     if (!patch.is_object())
       return InvalidError(place, ": expected the fields to change, found ", Describe(patch));
     if (const Json* kind = patch.Find("kind")) {
-      if (std::ranges::count(kEmittedKinds, TextOr(*kind)) == 0)
-        return InvalidError(place, ": kind: ", NotOneOf(TextOr(*kind), kEmittedKinds));
+      if (std::ranges::count(EmittedKinds(), TextOr(*kind)) == 0)
+        return InvalidError(place, ": kind: ", NotOneOf(TextOr(*kind), EmittedKinds()));
     } else if (patch.members().size() !=
                    size_t{patch["metadata"].is_object()} + patch["spec"].is_object() ||
                patch["spec"].Find("template") != nullptr) {

@@ -8,7 +8,6 @@
 #include "lib/base/hash.h"
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
-#include "lib/job/job.h"
 #include "lib/json/write.h"
 
 namespace trainyard {

@@ -216,12 +216,13 @@ std::string PyTorchName(int64_t nodes) {
 std::string TfName(int64_t nodes) { return Cat("NAME-worker-", nodes - 1); }
 std::string JobSetName(int64_t nodes) { return Cat("NAME-node-0-", nodes - 1, "-xxxxx"); }
 
-constexpr LaunchTarget kTrainingTargets[] = {{"job", IndexedName, ConnectJob, WrapJob},
-                                             {"pytorchjob", PyTorchName, nullptr, WrapPyTorchJob},
-                                             {"tfjob", TfName, nullptr, WrapTfJob},
-                                             {"jobset", JobSetName, ConnectJobSet, WrapJobSet},
-                                             {"trainjob", JobSetName, nullptr, WrapTrainJob}};
-constexpr LaunchTarget kShardTarget = {"job", IndexedName, nullptr, WrapShards};
+constexpr LaunchTarget kTrainingTargets[] = {
+    {"job", "Job", IndexedName, ConnectJob, WrapJob},
+    {"pytorchjob", "PyTorchJob", PyTorchName, nullptr, WrapPyTorchJob},
+    {"tfjob", "TFJob", TfName, nullptr, WrapTfJob},
+    {"jobset", "JobSet", JobSetName, ConnectJobSet, WrapJobSet},
+    {"trainjob", "TrainJob", JobSetName, nullptr, WrapTrainJob}};
+constexpr LaunchTarget kShardTarget = {"job", "Job", IndexedName, nullptr, WrapShards};
 
 }  // namespace
 

@@ -14,7 +14,8 @@ using Objects = std::vector<Json>;
 
 struct LaunchTarget {
   std::string_view name;
-  // The longest name that is made from the job's, given the last pod's index.
+  std::string_view kind;  // Of the object that holds the pods.
+  // The longest name that is made from the job's, given the count of nodes.
   std::string (*longest_name)(int64_t nodes);
   // Adds what the pods need to find each other. It may be null.
   void (*connect)(Launch& launch);

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <charconv>
 
 #include "absl/strings/ascii.h"
 
 #include "lib/base/regex.h"
 #include "lib/base/utf8.h"
+#include "lib/formats/python_literal.h"
 #include "lib/text/jinja_syntax.h"
 #include "lib/text/normalizer.h"
 
@@ -12,24 +12,6 @@ namespace trainyard::jinja {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-
-// Reads what follows a backslash, as Python does.
-void AppendEscaped(std::string_view& rest, std::string& text) {
-  constexpr std::string_view kLetters = "ntrabfv0\\'\"", kBytes("\n\t\r\a\b\f\v\0\\'\"", 11);
-  const char letter = rest[0];
-  const size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-  uint32_t code = 0;
-  if (digits > 0 && rest.size() > digits &&
-      std::from_chars(&rest[1], &rest[1] + digits, code, 16).ptr == &rest[1] + digits) {
-    AppendUtf8(code, text);
-    rest.remove_prefix(digits);
-  } else if (const size_t known = kLetters.find(letter); known != kNowhere) {
-    text += kBytes[known];
-  } else if (letter != '\n') {
-    text += {'\\', letter};
-  }
-  rest.remove_prefix(1);
-}
 
 class Lexer {
  public:
@@ -124,9 +106,9 @@ class Lexer {
     std::string text;
     std::string_view rest = rest_.substr(1);
     while (!rest.empty() && rest[0] != rest_[0]) {
-      const char next = rest[0];
+      if (rest[0] == '\\' && rest.size() > 1 && TakePythonEscape(rest, text)) continue;
+      text += rest[0];
       rest.remove_prefix(1);
-      next == '\\' && !rest.empty() ? AppendEscaped(rest, text) : text.push_back(next);
     }
     if (rest.empty()) return Fault("this string is never closed");
     Add(Lexeme::kString, text, rest_.size() - rest.size() + 1);

@@ -15,20 +15,18 @@ namespace {
 constexpr size_t kNotFound = std::string_view::npos;
 
 Value Strip(std::string_view name, std::string_view text, const Value& characters) {
-  const auto strips = [&](size_t at) {
-    const Utf8Char next = DecodeUtf8(text.substr(at));
-    return characters.type == Value::kText
-               ? characters.text.find(text.substr(at, next.size)) != kNotFound
-               : IsPythonSpace(next.code);
-  };
-  while (name != "rstrip" && !text.empty() && strips(0)) text.remove_prefix(DecodeUtf8(text).size);
-  while (name != "lstrip" && !text.empty()) {
-    size_t last = text.size() - 1;
-    while (last > 0 && (text[last] & 0xC0) == 0x80) --last;
-    if (!strips(last)) break;
-    text = text.substr(0, last);
+  std::vector<char32_t> given;
+  for (std::string_view rest = characters.text; !rest.empty();
+       rest.remove_prefix(DecodeUtf8(rest).size)) {
+    given.push_back(DecodeUtf8(rest).code);
   }
-  return text;
+  std::ranges::sort(given);
+  const auto strips = [&](char32_t code) {
+    return characters.type == Value::kText ? std::ranges::binary_search(given, code)
+                                           : IsPythonSpace(code);
+  };
+  if (name != "rstrip") text = StripStart(text, strips);
+  return name == "lstrip" ? text : StripEnd(text, strips);
 }
 
 Values SplitText(Runtime& run, std::string_view text, std::string_view separator, int64_t limit,

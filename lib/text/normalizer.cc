@@ -66,7 +66,7 @@ std::string ApplyCharMap(const CharMap& map, std::string_view text) {
 
 absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Json& step) {
   using Step = Normalizer::Step;
-  const std::string type = TextOf(step, "type");
+  const std::string_view type = TextOr(step["type"]);
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     const int options = (type.ends_with('C') ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
                         (type.size() == 4 ? UTF8PROC_COMPAT : 0);
@@ -76,13 +76,13 @@ absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Json& step) {
     return Step([](std::string_view text) { return LowerUtf8(ReplaceAll(text, "Σ", "σ")); });
   }
   if (type == "Prepend") {
-    return Step([prefix = TextOf(step, "prepend")](std::string_view text) {
+    return Step([prefix = std::string(TextOr(step["prepend"]))](std::string_view text) {
       return text.empty() ? "" : Cat(prefix, text);
     });
   }
   if (type == "Strip") {
-    return Step([left = FlagOf(step, "strip_left", true),
-                 right = FlagOf(step, "strip_right", true)](std::string_view text) {
+    return Step([left = BoolOr(step["strip_left"], true),
+                 right = BoolOr(step["strip_right"], true)](std::string_view text) {
       if (left) text = StripLeft(text);
       return std::string(right ? StripRight(text) : text);
     });
@@ -90,13 +90,13 @@ absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Json& step) {
   if (type == "Replace") {
     ASSIGN_OR_RETURN(const Regex pattern, CompileStepPattern(step));
     return Step(
-        [pattern, content = ReplaceAll(TextOf(step, "content"), "$", "$$")](std::string_view text) {
+        [pattern, content = ReplaceAll(TextOr(step["content"]), "$", "$$")](std::string_view text) {
           return pattern.Replace(text, content).value_or(std::string(text));
         });
   }
   if (type == "Precompiled") {
     std::string table;
-    if (!absl::Base64Unescape(TextOf(step, "precompiled_charsmap"), &table)) {
+    if (!absl::Base64Unescape(AbslView(TextOr(step["precompiled_charsmap"])), &table)) {
       return DamagedError("the normalisation table is not base64");
     }
     ASSIGN_OR_RETURN(CharMap map, CharMap::Parse(table));
@@ -109,7 +109,9 @@ absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Json& step) {
 
 absl::StatusOr<Normalizer> Normalizer::Parse(const Json& stage) {
   Normalizer normalizer;
-  for (const Json* step : FlattenSteps(stage, "normalizers")) {
+  const std::vector<const Json*> steps = FlattenSteps(stage, "normalizers");
+  RETURN_IF_ERROR(CheckStepsGrowth(steps));
+  for (const Json* step : steps) {
     ASSIGN_OR_RETURN(normalizer.steps_.emplace_back(), ParseNormalizerStep(*step));
   }
   return normalizer;
@@ -120,21 +122,7 @@ std::string_view Normalizer::Apply(std::string_view text, std::string& storage) 
   return text;
 }
 
-std::string_view StripLeft(std::string_view text) {
-  while (!text.empty() && IsUnicodeSpace(DecodeUtf8(text).code)) {
-    text.remove_prefix(DecodeUtf8(text).size);
-  }
-  return text;
-}
-
-std::string_view StripRight(std::string_view text) {
-  while (!text.empty()) {
-    size_t last = text.size() - 1;
-    while (last > 0 && (text[last] & 0xC0) == 0x80) --last;
-    if (!IsUnicodeSpace(DecodeUtf8(text.substr(last)).code)) break;
-    text = text.substr(0, last);
-  }
-  return text;
-}
+std::string_view StripLeft(std::string_view text) { return StripStart(text, IsUnicodeSpace); }
+std::string_view StripRight(std::string_view text) { return StripEnd(text, IsUnicodeSpace); }
 
 }  // namespace trainyard

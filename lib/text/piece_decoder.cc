@@ -28,7 +28,7 @@ void JoinBytePieces(Pieces& pieces) {
 
 absl::StatusOr<PieceDecoder::Step> ParseDecoderStep(const Json& step) {
   using Step = PieceDecoder::Step;
-  const std::string type = TextOf(step, "type");
+  const std::string_view type = TextOr(step["type"]);
   if (type == "ByteFallback") return Step(JoinBytePieces);
   if (type == "Fuse") return Step([](Pieces& pieces) { pieces = {Join(pieces, "")}; });
   if (type == "ByteLevel") {
@@ -38,7 +38,7 @@ absl::StatusOr<PieceDecoder::Step> ParseDecoderStep(const Json& step) {
     });
   }
   if (type == "Metaspace") {
-    return Step([mark = TextOf(step, "replacement", "▁"),
+    return Step([mark = std::string(TextOr(step["replacement"], "▁")),
                  prepended = PrependScheme(step) != "never"](Pieces& pieces) {
       for (size_t i = 0; i < pieces.size(); ++i) {
         pieces[i] = ReplaceAll(pieces[i], mark, i == 0 && prepended ? "" : " ");
@@ -46,13 +46,14 @@ absl::StatusOr<PieceDecoder::Step> ParseDecoderStep(const Json& step) {
     });
   }
   if (type == "Replace" && step["pattern"]["String"].is_string()) {
-    return Step(
-        [from = TextOf(step["pattern"], "String"), to = TextOf(step, "content")](Pieces& all) {
-          for (std::string& piece : all) piece = ReplaceAll(piece, from, to);
-        });
+    return Step([from = std::string(TextOr(step["pattern"]["String"])),
+                 to = std::string(TextOr(step["content"]))](Pieces& all) {
+      for (std::string& piece : all) piece = ReplaceAll(piece, from, to);
+    });
   }
   if (type == "Strip" && step["start"].is_int() && step["stop"] == 0) {
-    return Step([mark = TextOf(step, "content", " "), count = step["start"].as_int()](Pieces& all) {
+    return Step([mark = std::string(TextOr(step["content"], " ")),
+                 count = step["start"].as_int()](Pieces& all) {
       for (std::string& piece : all) {
         for (int64_t i = 0; i < count && !mark.empty() && piece.starts_with(mark); ++i) {
           piece.erase(0, mark.size());
@@ -68,7 +69,9 @@ absl::StatusOr<PieceDecoder::Step> ParseDecoderStep(const Json& step) {
 absl::StatusOr<PieceDecoder> PieceDecoder::Parse(const Json& stage) {
   PieceDecoder decoder;
   if (stage.is_null()) decoder.steps_ = {[](Pieces& pieces) { pieces = {Join(pieces, " ")}; }};
-  for (const Json* step : FlattenSteps(stage, "decoders")) {
+  const std::vector<const Json*> steps = FlattenSteps(stage, "decoders");
+  RETURN_IF_ERROR(CheckStepsGrowth(steps));
+  for (const Json* step : steps) {
     ASSIGN_OR_RETURN(decoder.steps_.emplace_back(), ParseDecoderStep(*step));
   }
   return decoder;

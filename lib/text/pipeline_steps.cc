@@ -30,12 +30,23 @@ std::vector<const Json*> FlattenSteps(const Json& stage, std::string_view list_k
   return steps;
 }
 
-std::string TextOf(const Json& step, std::string_view key, std::string_view fallback) {
-  return step[key].is_string() ? step[key].as_string() : std::string(fallback);
-}
-
-bool FlagOf(const Json& step, std::string_view key, bool fallback) {
-  return step[key].is_bool() ? step[key].as_bool() : fallback;
+// Each step is tried on what the steps before it can put into a text.
+absl::Status CheckStepsGrowth(const std::vector<const Json*>& steps) {
+  constexpr size_t kMaxReplacementBytes = 1024, kMaxGrownBytes = 16 << 10;
+  std::string text;
+  for (const Json* step : steps) {
+    const std::string_view content = TextOr((*step)["content"], TextOr((*step)["replacement"]));
+    if (content.size() > kMaxReplacementBytes) return LimitError("a replacement is over 1 KiB");
+    if ((*step)["type"] == "Metaspace") text = ReplaceAll(text, " ", content);
+    if ((*step)["type"] == "Replace") {
+      ASSIGN_OR_RETURN(const Regex pattern, CompileStepPattern(*step));
+      ASSIGN_OR_RETURN(text, pattern.Replace(text, ReplaceAll(content, "$", "$$")));
+    }
+    if ((text += content).size() > kMaxGrownBytes) {
+      return LimitError("its replacements multiply each other");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Regex> CompileStepRegex(std::string_view pattern) {
@@ -62,12 +73,13 @@ absl::StatusOr<Regex> CompileStepPattern(const Json& step) {
   const Json& pattern = step["pattern"];
   if (pattern["Regex"].is_string()) return CompileStepRegex(pattern["Regex"].as_string());
   if (!pattern["String"].is_string()) return InvalidError("a step lacks its pattern");
-  return Regex::Compile(Cat("\\Q", ReplaceAll(TextOf(pattern, "String"), "\\E", R"(\E\\E\Q)")));
+  return Regex::Compile(Cat("\\Q", ReplaceAll(TextOr(pattern["String"]), "\\E", R"(\E\\E\Q)")));
 }
 
 std::string PrependScheme(const Json& step) {
-  return FlagOf(step, "add_prefix_space", true) ? TextOf(step, "prepend_scheme", "always")
-                                                : "never";
+  return BoolOr(step["add_prefix_space"], true)
+             ? std::string(TextOr(step["prepend_scheme"], "always"))
+             : "never";
 }
 
 void AppendByteCharacters(std::string_view bytes, std::string& out) {

@@ -14,9 +14,8 @@ namespace trainyard {
 // A stage's steps in order, with each Sequence opened. `list_key` names a Sequence's list.
 std::vector<const Json*> FlattenSteps(const Json& stage, std::string_view list_key);
 
-// A step's text or flag, or `fallback` if it has none of that type.
-std::string TextOf(const Json& step, std::string_view key, std::string_view fallback = "");
-bool FlagOf(const Json& step, std::string_view key, bool fallback);
+// An error if a stage's replacements feed each other, so that a short text could grow without end.
+absl::Status CheckStepsGrowth(const std::vector<const Json*>& steps);
 
 // A pattern in the tokenizers library's dialect, and a step's {"String": ...} or {"Regex": ...}.
 absl::StatusOr<Regex> CompileStepRegex(std::string_view pattern);

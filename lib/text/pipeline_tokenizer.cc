@@ -27,7 +27,7 @@ class AddedTokens {
  public:
   void Add(std::string_view content, Token id, const Json& settings) {
     trie_.Add(content, static_cast<int32_t>(tokens_.size()));
-    tokens_.push_back({id, FlagOf(settings, "lstrip", false), FlagOf(settings, "rstrip", false)});
+    tokens_.push_back({id, BoolOr(settings["lstrip"], false), BoolOr(settings["rstrip"], false)});
   }
 
   // Appends each token found, and calls encode(text) in turn for the text between them.
@@ -64,10 +64,9 @@ class PipelineTokenizer : public Tokenizer {
   absl::Status Load(const Json& description) {
     const Json& model = description["model"];
     // Early files do not name their model's type.
-    const std::string type = TextOf(model, "type",
-                                    model["vocab"].is_array()    ? "Unigram"
-                                    : model["merges"].is_array() ? "BPE"
-                                                                 : "");
+    const std::string_view type = TextOr(model["type"], model["vocab"].is_array()    ? "Unigram"
+                                                        : model["merges"].is_array() ? "BPE"
+                                                                                     : "");
     if (type.empty()) return InvalidError("is not a tokenizer.json: it has no model");
     if (type != "Unigram" && type != "BPE") {
       return UnsupportedError("the model ", Quote(type), " is not supported, only Unigram and BPE");
@@ -140,7 +139,7 @@ class PipelineTokenizer : public Tokenizer {
     if (entries.size() > kMaxVocabularySize) {
       return LimitError("has over ", kMaxVocabularySize, " pieces");
     }
-    fallback_.use_bytes = FlagOf(model, "byte_fallback", false);
+    fallback_.use_bytes = BoolOr(model["byte_fallback"], false);
     if (!model["unk_id"].is_null()) {
       ASSIGN_OR_RETURN(fallback_.unknown, ToTokenId(model["unk_id"]));
       if (*fallback_.unknown >= std::ssize(entries)) return InvalidError("unk_id has no piece");
@@ -170,11 +169,11 @@ class PipelineTokenizer : public Tokenizer {
       ASSIGN_OR_RETURN(const Token id, ToTokenId(number));
       vocabulary_.Add(piece, id);
     }
-    fallback_ = {.unknown = vocabulary_.Find(TextOf(model, "unk_token")),
-                 .fuse_unknown = FlagOf(model, "fuse_unk", false),
-                 .use_bytes = FlagOf(model, "byte_fallback", false)};
+    fallback_ = {.unknown = vocabulary_.Find(TextOr(model["unk_token"])),
+                 .fuse_unknown = BoolOr(model["fuse_unk"], false),
+                 .use_bytes = BoolOr(model["byte_fallback"], false)};
     auto bpe =
-        std::make_unique<BpeModel>(vocabulary_, fallback_, FlagOf(model, "ignore_merges", false));
+        std::make_unique<BpeModel>(vocabulary_, fallback_, BoolOr(model["ignore_merges"], false));
     int32_t rank = 0;
     for (const Json& merge : model["merges"].items()) {
       std::vector<std::string_view> pair;  // Written "a b" or ["a", "b"].
@@ -197,13 +196,13 @@ class PipelineTokenizer : public Tokenizer {
 
   absl::Status AddToken(const Json& token) {
     ASSIGN_OR_RETURN(const Token id, ToTokenId(token["id"]));
-    std::string content = TextOf(token, "content");
-    if (FlagOf(token, "single_word", false)) {
+    std::string content(TextOr(token["content"]));
+    if (BoolOr(token["single_word"], false)) {
       return UnsupportedError("added token ", Quote(content), ": single_word is not supported");
     }
     added_.Add(content, id);
-    if (FlagOf(token, "special", false)) special_ids_.insert(id);
-    if (FlagOf(token, "normalized", false)) {
+    if (BoolOr(token["special"], false)) special_ids_.insert(id);
+    if (BoolOr(token["normalized"], false)) {
       std::string storage;
       normalised_tokens_.Add(normalizer_.Apply(content, storage), id, token);
     } else {
@@ -213,7 +212,7 @@ class PipelineTokenizer : public Tokenizer {
   }
 
   absl::Status LoadPostProcessor(const Json& step) {
-    const std::string type = TextOf(step, "type");
+    const std::string_view type = TextOr(step["type"]);
     if (type == "ByteLevel") return absl::OkStatus();  // It changes offsets only.
     if (type != "TemplateProcessing") {
       return UnsupportedError("the post-processor ", Quote(type), " is not supported");
@@ -222,7 +221,7 @@ class PipelineTokenizer : public Tokenizer {
     for (const Json& item : step["single"].items()) {
       if (item.Find("Sequence") != nullptr) side = &specials_.suffix;
       for (const Json& id :
-           step["special_tokens"][TextOf(item["SpecialToken"], "id")]["ids"].items()) {
+           step["special_tokens"][TextOr(item["SpecialToken"]["id"])]["ids"].items()) {
         ASSIGN_OR_RETURN(side->emplace_back(), ToTokenId(id));
         if (side->back() >= size()) return InvalidError("the post-processor adds an unknown id");
       }

@@ -43,7 +43,9 @@ size_t NextPossibleDigit(std::string_view text, size_t at) {
 absl::StatusOr<PreTokenizer> PreTokenizer::Parse(const Json& stage) {
   constexpr size_t kMaxSteps = 64;
   PreTokenizer splitter;
-  for (const Json* step : FlattenSteps(stage, "pretokenizers")) {
+  const std::vector<const Json*> steps = FlattenSteps(stage, "pretokenizers");
+  RETURN_IF_ERROR(CheckStepsGrowth(steps));
+  for (const Json* step : steps) {
     if (splitter.byte_level_) return UnsupportedError("a step after ByteLevel is not supported");
     if (splitter.steps_.size() == kMaxSteps) return LimitError("has over ", kMaxSteps, " steps");
     RETURN_IF_ERROR(splitter.AddStep(*step));
@@ -54,8 +56,8 @@ absl::StatusOr<PreTokenizer> PreTokenizer::Parse(const Json& stage) {
 absl::Status PreTokenizer::AddStep(const Json& description) {
   constexpr std::string_view kBehaviours[] = {"Isolated", "Removed", "MergedWithPrevious",
                                               "MergedWithNext", "Contiguous"};
-  const std::string type = TextOf(description, "type");
-  const std::string behaviour = TextOf(description, "behavior", "Isolated");
+  const std::string_view type = TextOr(description["type"]);
+  const std::string_view behaviour = TextOr(description["behavior"], "Isolated");
   const auto* found = std::ranges::find(kBehaviours, behaviour);
   if (found == std::end(kBehaviours)) {
     return UnsupportedError("the split behavior ", Quote(behaviour), " is not supported");
@@ -65,21 +67,21 @@ absl::Status PreTokenizer::AddStep(const Json& description) {
   std::string pattern;
   if (type == "Split") {
     ASSIGN_OR_RETURN(step.pattern, CompileStepPattern(description));
-    step.invert = FlagOf(description, "invert", false);
+    step.invert = BoolOr(description["invert"], false);
     step.takes_plain_words =
-        TextOf(description["pattern"], "Regex").starts_with(kLlamaPatternStart);
+        TextOr(description["pattern"]["Regex"]).starts_with(kLlamaPatternStart);
   } else if (type == "ByteLevel") {
     byte_level_ = step.takes_plain_words = true;
-    if (FlagOf(description, "add_prefix_space", true)) step.prefix = " ";
-    if (FlagOf(description, "use_regex", true)) pattern = kByteLevelPattern;
+    if (BoolOr(description["add_prefix_space"], true)) step.prefix = " ";
+    if (BoolOr(description["use_regex"], true)) pattern = kByteLevelPattern;
   } else if (type == "Metaspace") {
-    step.space_mark = TextOf(description, "replacement", "▁");
+    step.space_mark = TextOr(description["replacement"], "▁");
     if (PrependScheme(description) != "never") step.prefix = step.space_mark;
     step.prefix_only_at_start = PrependScheme(description) == "first";
     step.matches = Matches::kMergedWithNext;
-    if (FlagOf(description, "split", true)) pattern = Cat("\\Q", step.space_mark);
+    if (BoolOr(description["split"], true)) pattern = Cat("\\Q", step.space_mark);
   } else if (type == "Digits") {
-    pattern = FlagOf(description, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)";
+    pattern = BoolOr(description["individual_digits"], false) ? R"(\p{N})" : R"(\p{N}+)";
     step.seeks_digits = true;
   } else if (type == "Punctuation") {
     pattern = R"([\p{P}!-/:-@\[-`{-~])";

@@ -11,6 +11,9 @@
 
 namespace trainyard {
 
+// Where a row may store its token ids, the likeliest first.
+inline constexpr std::string_view kIdKeys[] = {"input_ids", "tokens", "token_ids", "ids", "inputs"};
+
 // Any number of threads may use one at once.
 class RowReader {
  public:

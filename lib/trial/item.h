@@ -54,6 +54,7 @@ struct Item {
   uint64_t count() const { return shape ? ElementCount(*shape) : 0; }
   Dtype element_type() const { return dtype.value_or(Dtype::kOpaque); }
   uint64_t grain() const { return stored != nullptr ? stored->grain : 1; }
+  bool has_elements() const { return saved == Saved::kValue && DtypeBytes(element_type()) > 0; }
   bool has_numbers() const { return saved == Saved::kValue && IsReal(element_type()); }
   // The number, if it is just one, whatever its rank.
   std::optional<double> scalar() const;

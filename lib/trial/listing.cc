@@ -146,16 +146,4 @@ absl::Status PrintCheckpoints(Context& context, const Target& target) {
   return absl::OkStatus();
 }
 
-absl::Status ForEachSelected(Sources& sources,
-                             const std::function<absl::Status(const HeldItem&)>& take) {
-  bool any = false;
-  for (const auto& source : sources.all()) {
-    RETURN_IF_ERROR(source->ForEachItem(Depth::kValues, [&](const HeldItem& item) {
-      any = true;
-      return take(item);
-    }));
-  }
-  return any ? absl::OkStatus() : sources.NothingSelected();
-}
-
 }  // namespace trainyard

@@ -242,30 +242,27 @@ class Overfit : public LossRule {
   using LossRule::LossRule;
 
   void Settle(const RunState& state) override {
+    std::map<Subject, const Curve*> longest;  // Of the training curves.
+    for (const auto& [number, curve] : curves_) {
+      if (curve.is_evaluation) continue;
+      const Curve*& known = longest[SubjectOf(*curve.track)];
+      if (known == nullptr || curve.size() > known->size()) known = &curve;
+    }
     for (auto& [number, curve] : curves_) {
-      const Curve* training = curve.is_evaluation ? TrainingCurveOf(*curve.track) : nullptr;
+      const Curve* training = curve.is_evaluation ? longest[SubjectOf(*curve.track)] : nullptr;
       if (training != nullptr) Examine(curve, Evaluations(curve, state.is_final), *training);
     }
   }
 
  private:
-  // What is left of a run and name without the words for training and evaluation.
-  static std::string Subject(const Track& track) {
+  // A source, a worker, and a run and name without the words for training and evaluation.
+  using Subject = std::tuple<const Source*, std::string, std::string>;
+
+  static Subject SubjectOf(const Track& track) {
     static const Regex phase = *Regex::Compile(
         R"((?i)(?<![a-z])(train|training|eval|evaluation|val|valid|validation|test|dev|epoch|step|batch)(?![a-z])|[/_. -])");
-    return phase.Replace(Cat(track.run, "/", track.name), "").value_or("");
-  }
-
-  const Curve* TrainingCurveOf(const Track& evaluation) const {
-    const Curve* longest = nullptr;
-    for (const auto& [number, curve] : curves_) {
-      const Track& track = *curve.track;
-      if (curve.is_evaluation || track.source != evaluation.source ||
-          track.worker != evaluation.worker || Subject(track) != Subject(evaluation))
-        continue;
-      if (longest == nullptr || curve.size() > longest->size()) longest = &curve;
-    }
-    return longest;
+    return {track.source, track.worker,
+            phase.Replace(Cat(track.run, "/", track.name), "").value_or("")};
   }
 
   // A gap that was always there, while evaluation improves, is a difference between the data sets.

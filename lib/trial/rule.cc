@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/formats/data_names.h"
+
 namespace trainyard {
 
 bool Track::IsIn(std::string_view collection) const {
@@ -13,11 +15,9 @@ bool Track::IsIn(std::string_view collection) const {
 }
 
 bool Track::is_evaluation() const {
-  static const Regex in_name =
-      *Regex::Compile("(?i)(^|[^a-z])(eval|evaluation|val|valid|validation|test|dev)([^a-z]|$)");
   static const Regex in_run = *Regex::Compile(
       "(?i)(^|[/_])(eval|val|valid|validation|test)$|(^|/)(training|inference)_eval(/|$)");
-  return mode == Mode::kEval || mode == Mode::kPredict || in_name.FoundIn(name) ||
+  return mode == Mode::kEval || mode == Mode::kPredict || NamesEvaluation(name) ||
          in_run.FoundIn(run);
 }
 

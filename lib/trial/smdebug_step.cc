@@ -123,6 +123,7 @@ class StepLoader {
     if (records_.empty()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const std::unique_ptr<File> file, files_.Open(step_.event_path));
     const auto is_whole = [&](const Record& r) { return r.offset + r.size <= file->size_bytes(); };
+    uint64_t fetched_bytes = 0;
     for (size_t begin = 0, end = 1; begin < records_.size(); begin = end++) {
       const uint64_t start = records_[begin].offset;
       uint64_t size = records_[begin].size;
@@ -132,6 +133,9 @@ class StepLoader {
         size += records_[end].size;
       }
       ASSIGN_OR_RETURN(std::string fetched, file->ReadRange(start, size));
+      if ((fetched_bytes += size) > 2 * file->size_bytes()) {
+        return DamagedError(step_.index_path, ": its records overlap");
+      }
       page_.size_bytes += size;
       const std::string_view bytes = page_.Keep(std::move(fetched));
       for (const Record& record : std::span(records_).subspan(begin, end - begin)) {

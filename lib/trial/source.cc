@@ -13,17 +13,27 @@ namespace {
 constexpr uint64_t kBytesInHandPerThread = 1 << 20;
 constexpr size_t kMaxPagesPerThread = 16;
 constexpr int kMaxLogDepth = 32;
+constexpr size_t kMaxRepeatedFolders = 2000;
+
+struct FoldersSeen {
+  std::set<std::string> ancestors, all;
+  size_t repeats = 0;  // Links to links can reach a folder in any number of ways.
+};
 
 absl::Status WalkForLogs(FileSystem& files, const std::string& folder, const std::string& run,
-                         int depth, std::set<std::string>& ancestors, LogFiles& found) {
+                         int depth, FoldersSeen& seen, LogFiles& found) {
   if (depth > kMaxLogDepth)
     return LimitError(folder, ": folders nest over ", kMaxLogDepth, " deep");
   if (IsSmdebugTrial(files, folder)) {
     found.trials.push_back(folder);
     return absl::OkStatus();
   }
-  const auto [self, is_new] = ancestors.insert(files.Canonical(folder));
+  const auto [self, is_new] = seen.ancestors.insert(files.Canonical(folder));
   if (!is_new) return absl::OkStatus();  // A link back up.
+  if (!seen.all.insert(*self).second && ++seen.repeats > kMaxRepeatedFolders) {
+    return LimitError(folder, ": links lead to the same folders over ", kMaxRepeatedFolders,
+                      " times");
+  }
   ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(folder));
   for (const FileInfo& entry : entries) {
     const std::string path = JoinPath(folder, entry.name);
@@ -33,11 +43,11 @@ absl::Status WalkForLogs(FileSystem& files, const std::string& folder, const std
       found.events.push_back({run.empty() ? "." : run, path, entry});
     } else if (!entry.name.starts_with("checkpoint") || !StepInName(path)) {
       const absl::Status status =
-          WalkForLogs(files, path, JoinPath(run, entry.name), depth + 1, ancestors, found);
+          WalkForLogs(files, path, JoinPath(run, entry.name), depth + 1, seen, found);
       if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);  // It may just have been deleted.
     }
   }
-  ancestors.erase(self);
+  seen.ancestors.erase(self);
   return absl::OkStatus();
 }
 
@@ -45,8 +55,8 @@ absl::Status WalkForLogs(FileSystem& files, const std::string& folder, const std
 
 absl::StatusOr<LogFiles> FindLogs(FileSystem& files, const std::string& folder) {
   LogFiles found;
-  std::set<std::string> ancestors;
-  RETURN_IF_ERROR(WalkForLogs(files, folder, "", 0, ancestors, found));
+  FoldersSeen seen;
+  RETURN_IF_ERROR(WalkForLogs(files, folder, "", 0, seen, found));
   std::ranges::stable_sort(found.events, {}, &LogFiles::EventFile::run);
   return found;
 }

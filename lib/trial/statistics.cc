@@ -214,6 +214,19 @@ absl::StatusOr<Difference> Compare(const Item& before, const Item& after, Closen
     RETURN_IF_ERROR(before.ReadDoubles(first, values.first(count)));
     RETURN_IF_ERROR(after.ReadDoubles(first, values.last(count)));
     Difference total = result;
+    if (before.dtype == after.dtype && IsInteger(after.element_type()) &&
+        DtypeBytes(after.element_type()) == 8) {
+      std::string scratch[2];
+      ASSIGN_OR_RETURN(const std::string_view old_bytes, before.View(first, count, scratch[0]));
+      ASSIGN_OR_RETURN(const std::string_view new_bytes, after.View(first, count, scratch[1]));
+      for (size_t i = 0; i < count; ++i) {  // Past 2^53, doubles would hide a small change.
+        const uint64_t a = LoadLittleEndian<uint64_t>(&old_bytes[8 * i]),
+                       b = LoadLittleEndian<uint64_t>(&new_bytes[8 * i]);
+        if (a == b || values[i] != values[count + i]) continue;
+        const double slack = closeness.absolute + closeness.relative * std::abs(values[i]);
+        AddChange(0, std::min(a - b, b - a), {.relative = 0, .absolute = slack}, total);
+      }
+    }
     for (size_t i = 0; i < count; ++i) AddChange(values[i], values[count + i], closeness, total);
     result = total;
     return absl::OkStatus();

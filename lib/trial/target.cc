@@ -6,6 +6,7 @@
 #include "lib/base/suggest.h"
 #include "lib/cli/path_input.h"
 #include "lib/formats/checkpoints.h"
+#include "lib/formats/run_end.h"
 #include "lib/formats/tfrecord.h"
 #include "lib/io/path.h"
 #include "lib/io/signals.h"
@@ -56,6 +57,10 @@ bool Poll(Context& context, Followed& one, bool waits_for_path) {
   one.ended = one.sources->HasEnded();  // Asked first, so that the last writes are not missed.
   absl::Status status = one.sources->Refresh(!one.ended);
   if (absl::IsNotFound(status) && waits_for_path) return false;
+  if (absl::IsNotFound(status) && one.sources->all().empty()) {
+    status = MissingError(StdView(status.message()),
+                          "; to wait for a run that has yet to start, give --idle-timeout");
+  }
   if (status.ok()) status = one.consumer->Take(*one.sources);
   context.Report(status);
   one.failed = !status.ok();
@@ -222,6 +227,18 @@ void Consume(Context& context, const std::vector<Target>& targets, const FollowO
   for (const Followed& one : followed) {
     if (!one.failed && !context.stopped()) context.Report(one.consumer->Finish(*one.sources));
   }
+}
+
+absl::Status ForEachSelected(Sources& sources,
+                             const std::function<absl::Status(const HeldItem&)>& take) {
+  bool any = false;
+  for (const auto& source : sources.all()) {
+    RETURN_IF_ERROR(source->ForEachItem(Depth::kValues, [&](const HeldItem& item) {
+      any = true;
+      return take(item);
+    }));
+  }
+  return any ? absl::OkStatus() : sources.NothingSelected();
 }
 
 }  // namespace trainyard

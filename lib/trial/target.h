@@ -77,4 +77,9 @@ class Consumer {
 void Consume(Context& context, const std::vector<Target>& targets, const FollowOptions& options,
              const std::function<std::unique_ptr<Consumer>(const Target&)>& new_consumer);
 
+// Gives `take` every selected item of a target that is not followed. Selecting none is an error.
+// The items are valid while `sources` lives.
+absl::Status ForEachSelected(Sources& sources,
+                             const std::function<absl::Status(const HeldItem&)>& take);
+
 }  // namespace trainyard

@@ -1,7 +1,5 @@
-// The verb `values`: as records, and as a NumPy file.
+// The verb `values`, as records.
 
-#include "lib/cli/destination.h"
-#include "lib/formats/npy.h"
 #include "lib/json/write.h"
 #include "lib/trial/item_printer.h"
 #include "lib/trial/verbs.h"
@@ -11,10 +9,6 @@ namespace {
 
 constexpr uint64_t kElementsInATable = 6;
 constexpr uint64_t kMaxCsvElements = 1 << 20, kMaxEmptyRows = 1 << 20;
-
-bool HasElements(const Item& item) {
-  return item.saved == Saved::kValue && DtypeBytes(item.element_type()) > 0;
-}
 
 // Moves `index` to the next element, and says how many axes rolled over.
 size_t Advance(Shape& index, const Shape& shape) {
@@ -40,18 +34,18 @@ class ValuePrinter : public ItemPrinter {
 
  private:
   bool CanPrint(const Item& item) const override {
-    return HasElements(item) || (item.detail != nullptr && item.saved != Saved::kReductions);
+    return item.has_elements() || (item.detail != nullptr && item.saved != Saved::kReductions);
   }
   std::vector<std::string> CsvColumns() const override { return {"index", "value"}; }
 
   absl::Status Print(const Item& item, Line& line) const override {
     const bool is_plain_scalar =
         item.stored == nullptr && item.shape && item.shape->empty() && slice_.is_all();
-    if (!HasElements(item) || is_plain_scalar) {
+    if (!item.has_elements() || is_plain_scalar) {
       line.Begin(item, item.shape);
       line.text += R"(,"value":)";
-      HasElements(item) ? AppendElement(item.element_type(), item.bytes.data(), line.text)
-                        : AppendJson(*item.detail, line.text);
+      item.has_elements() ? AppendElement(item.element_type(), item.bytes.data(), line.text)
+                          : AppendJson(*item.detail, line.text);
       line.End();
       return absl::OkStatus();
     }
@@ -127,59 +121,11 @@ class ValuePrinter : public ItemPrinter {
   Slice slice_;
 };
 
-struct NpyPlan {
-  std::string name;
-  Dtype dtype = Dtype::kOpaque;
-  Shape shape;
-  int64_t count = 0;
-};
-
-absl::Status AddToNpyPlan(const Item& item, const Slice& slice, NpyPlan& plan) {
-  if (!HasElements(item))
-    return InvalidError("tensor ", Quote(item.name), " has no value: ", WhyNoValue(item));
-  ASSIGN_OR_RETURN(const Shape shape, slice.ShapeIn(item.shape.value_or(Shape())));
-  if (plan.count++ == 0) plan = {std::string(item.name), item.element_type(), shape, 1};
-  if (item.name != plan.name) {
-    return InvalidError("--npy takes one tensor, but ", Quote(plan.name), " and ", Quote(item.name),
-                        " are both selected; narrow it with --name");
-  }
-  if (shape == plan.shape && item.dtype == plan.dtype) return absl::OkStatus();
-  return InvalidError("tensor ", Quote(item.name), " changes its shape or type; choose one --step");
-}
-
 }  // namespace
 
 std::unique_ptr<Consumer> NewValuePrinter(Context& context, const Target& target,
                                           const Slice& slice) {
   return std::make_unique<ValuePrinter>(context, target, slice);
-}
-
-absl::Status ExportNpy(Context& context, const Target& target, const Slice& slice,
-                       const std::string& path) {
-  Sources sources(context, target);
-  RETURN_IF_ERROR(sources.Refresh(false));
-  NpyPlan plan;
-  RETURN_IF_ERROR(ForEachSelected(sources, [&](const HeldItem& item) {
-    return At(target.path, AddToNpyPlan(*item, slice, plan));
-  }));
-  if (context.exit_status() != kExitDone) return absl::OkStatus();
-  if (plan.count > 1) plan.shape.insert(plan.shape.begin(), plan.count);
-
-  const bool widens = NumpyCode(plan.dtype).empty();
-  ASSIGN_OR_RETURN(Destination file, Destination::Open(context.files(), path));
-  std::string buffer = NpyHeader(widens ? Dtype::kFloat32 : plan.dtype, plan.shape);
-  const auto write = [&](std::string_view bytes) {
-    std::vector<float> floats(widens ? bytes.size() / DtypeBytes(plan.dtype) : 0);
-    if (widens) ToFloats(plan.dtype, bytes.data(), floats);
-    buffer +=
-        widens ? std::string_view(reinterpret_cast<const char*>(floats.data()), 4 * floats.size())
-               : bytes;
-    return buffer.size() < (64 << 10) ? absl::OkStatus() : file.Write(std::exchange(buffer, {}));
-  };
-  RETURN_IF_ERROR(
-      ForEachSelected(sources, [&](const HeldItem& item) { return slice.Read(*item, write); }));
-  RETURN_IF_ERROR(file.Write(buffer));
-  return file.Finish(context.exit_status() == kExitDone);
 }
 
 }  // namespace trainyard

@@ -35,9 +35,4 @@ std::unique_ptr<Consumer> NewStatsPrinter(Context& context, const Target& target
 // Compares the last selected step of each target.
 absl::Status PrintDifferences(Context& context, const Target& before, const Target& after);
 
-// Gives `take` every selected item of a target that is not followed. Selecting none is an error.
-// The items are valid while `sources` lives.
-absl::Status ForEachSelected(Sources& sources,
-                             const std::function<absl::Status(const HeldItem&)>& take);
-
 }  // namespace trainyard

@@ -188,3 +188,41 @@ test_parquet_and_arrow_give_their_lists_of_ids() {
   exits 1 bench-loader --data saved
   complains data-00001-of-00002.arrow missing
 }
+
+test_a_folder_gives_all_its_tables_of_one_split_and_names_the_rest() {
+  texts() { bench-loader batches "$@" 2>err | jq -c .text; }
+  mkdir mixed splits
+  echo '{"text": "a"}' >mixed/a.JSONL
+  printf 'text\nb\n' | gzip >mixed/b.csv.gz
+  echo '{"text": "c"}' >mixed/metamath.jsonl
+  echo '{"text": "no"}' >mixed/metadata.jsonl
+  echo 'to do' >mixed/notes.txt
+  equal "$(texts --data mixed)" '["a","b","c"]'
+  holds err "mixed: notes.txt not read, being of another format"
+  for split in train test; do echo "{\"text\": \"$split\"}" >"splits/wiki_$split.jsonl"; done
+  equal "$(texts --data splits) $(texts --data splits --split test)" '["train"] ["test"]'
+}
+
+test_rows_are_not_taken_for_token_ids() {
+  printf '\1\0\2\0' >ids.bin
+  echo '{"text": "ab"}' >rows.jsonl
+  exits 1 bench-loader batches --data ids.bin --data rows.jsonl
+  complains "rows.jsonl: is another kind of data than ids.bin"
+}
+
+test_a_key_that_some_rows_lack_stays_beside_its_sample() {
+  printf '%s\n' '{"input_ids": [1]}' '{"input_ids": [2], "labels": [9]}' >rows.jsonl
+  equal "$(bench-loader batches --data rows.jsonl | jq -c .labels)" '[[],[9]]'
+}
+
+test_the_hub_cache_and_stored_ids_serve_both_commands() {
+  mkdir -p hub/models--org--name/snapshots/1
+  cp "$ROOT/testdata/tokenizers/gpt2.json" hub/models--org--name/snapshots/1/tokenizer.json
+  printf '%s\n' '{"tokens": [1, 2, 3]}' >ids.jsonl
+  echo '{"model": {"path": "gpt2", "tokenizer": "org/name"}, "data": {"path": "ids.jsonl"}}' >job.json
+  export HF_HUB_CACHE=hub
+  equal "$(estimate job.json | jq .estimate.tokens.total)" 3
+  exits 0 bench-loader batches --decode job.json
+  exits 1 bench-loader --data org/set
+  complains "if it is a hub data set, download it"
+}

@@ -30,12 +30,17 @@ test_an_output_file_appears_only_on_success() {
 
 test_a_signal_leaves_no_partial_file() {
   mkfifo input
-  decode-config -o target <input &
-  exec 3>input
-  until compgen -G '.trainyard-*' >/dev/null; do sleep 0.02; done
-  kill -TERM $!
-  wait $! || true
-  equal "$(find . -type f)" ""
+  for signal in INT TERM HUP; do
+    env --default-signal decode-config -o target <input &
+    exec 3>input
+    echo '{"name": "first"}' >&3
+    until [ -n "$(find . -type f -size +0)" ]; do sleep 0.02; done
+    kill "-$signal" $!
+    exec 3>&- # ThreadSanitizer may hold a signal back until a read returns.
+    status=0
+    wait $! || status=$?
+    equal "$(kill -l "$status") $(find . -type f)" "$signal "
+  done
 }
 
 test_a_closed_pipe_is_quiet_and_a_full_disk_is_not() {

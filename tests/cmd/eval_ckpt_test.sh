@@ -250,3 +250,86 @@ test_a_chat_task_shows_the_prompt_that_the_model_saw() {
   exits 0 eval-ckpt --task gsm8k.yaml --task mmlu.yaml --num-examples 1 "${template[@]}" "${model[@]}"
   equal "$(column .target example) $(column '.input | [scan("Answer: C")] | length' example)" "4 C 0 5"
 }
+
+test_labels_stand_for_choices_even_if_one_is_spelt_alike() {
+  echo '{"inputs": "Which blood type?", "choices": ["O", "A", "B", "AB"], "answer": 0}' >blood.jsonl
+  printf '%s\n' 'data: blood.jsonl' 'choices: "{choices}"' 'target: "{answer}"' 'labels: [A, B, C, D]' >t.yaml
+  exits 0 eval-ckpt --task t.yaml --examples "$RUN/output/checkpoint-900"
+  equal "$(column .target example)" O
+}
+
+test_a_row_is_not_its_own_worked_example_under_another_spelling() {
+  printf '%s\n' inputs,targets a,1 b,2 >d.csv
+  printf '%s\n' 'data: d.csv' 'fewshot: {n: 1, data: ./d.csv}' 'type: score' >t.yaml
+  exits 0 eval-ckpt --task t.yaml --examples "$RUN/output/checkpoint-900"
+  equal "$(column '.input | @json' example)" '"b 2\n\na" "a 1\n\nb"'
+}
+
+test_a_header_is_found_under_a_title_and_above_longer_rows() {
+  printf '%s\n' 'Eval set, March' inputs,targets a,b c,d >title.csv
+  printf '%s\n' inputs,targets a,b, c,d, >commas.csv
+  printf '%s\n' inputs 'a, b' 'c, d' >one.tsv
+  for file in title.csv commas.csv one.tsv; do
+    eval-ckpt --data "$file" --target x --type score --examples "$RUN/output/checkpoint-900" >>out
+  done
+  equal "$(column '.input | @json' example)" '"a" "c" "a" "c" "a, b" "c, d"'
+}
+
+test_the_only_split_of_a_folder_is_read_with_a_note() {
+  mkdir data
+  head -n 2 "$RUN/dates-test.jsonl" >data/train.jsonl
+  echo 'import datasets' >data/load.py
+  exits 0 eval-ckpt "${TASK[@]}" --data data "$RUN/output/checkpoint-900"
+  complains "data: has no split named test, so train is read in its place"
+}
+
+test_a_result_removed_from_the_ledger_is_made_again() {
+  exits 0 eval-ckpt --mode all "${TASK[@]}" --output-dir evals "$RUN/output"
+  rm evals/ledger/results/dates/000000600_*
+  exits 0 eval-ckpt --mode all "${TASK[@]}" --output-dir evals "$RUN/output"
+  equal "$(column .cached)" "true false true"
+}
+
+test_several_runs_are_watched_together() {
+  mkdir first second
+  cp -r "$RUN/output/checkpoint-300" "$RUN/output/spiece.model" second
+  eval-ckpt --watch "${TASK[@]}" --best loss:max first second third >out 2>err &
+  await grep -q second/checkpoint-300 out
+  holds err "third: does not exist yet; waiting"
+  rm -r second/checkpoint-300
+  for run in first second third; do
+    mkdir -p "$run"
+    cp -r "$RUN/output/spiece.model" "$run"
+    cp -r "$RUN/output/checkpoint-900" staged && mv staged "$run/checkpoint-900"
+    touch "$run/training_job_end.ts"
+  done
+  wait $!
+  equal "$(jq -r .checkpoint out | sort | paste -s -d ' ')" \
+    "first/checkpoint-900 second/checkpoint-300 second/checkpoint-300 second/checkpoint-900 third/checkpoint-900"
+  holds err "second/checkpoint-300: is the best, but has been deleted"
+}
+
+test_sigterm_reaches_another_evaluator() {
+  eval-ckpt "$RUN/output/checkpoint-300" --exec -- bash -c \
+    'trap "touch told; exit" TERM; touch began; for _ in {1..900}; do sleep 0.1; echo; done' &
+  await test -e began
+  sleep 0.2
+  kill -TERM $!
+  await test -e told
+}
+
+test_weights_that_the_config_has_no_place_for_are_refused() {
+  models=$ROOT/testdata/models
+  exits 1 eval-ckpt --data "$models/data.jsonl" --metrics loss --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" \
+    --job '{"model": {"config": {"model_type": "llama"}}}' "$models/qwen2"
+  complains 'self_attn.k_proj.bias", for which its config has no place'
+}
+
+test_sharded_pods_get_every_setting_of_the_job() {
+  jq -n --arg run "$RUN" '{cluster: {image: "i"}, eval: {checkpoints: ($run + "/output/checkpoint-300"),
+    tasks: ($run + "/dates.yaml"), output_dir: "evals", num_examples: 20, restore_dtype: "bfloat16"}}' >job.json
+  mapfile -t line < <(gen-podspec job.json --eval-shards 1 2>/dev/null | jq -r '.spec.template.spec.containers[0].command[]')
+  JOB_COMPLETION_INDEX=0 exits 0 "${line[@]}"
+  equal "$(column .metrics.loss)" \
+    "$(eval-ckpt "${TASK[@]}" --restore-dtype bfloat16 "$RUN/output/checkpoint-300" | jq .metrics.loss)"
+}

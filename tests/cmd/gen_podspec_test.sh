@@ -123,3 +123,16 @@ test_image_steps_are_printed_and_not_run() {
   holds out "'a'\\''b/elasticdl'"
   exits 2 gen-podspec clean
 }
+
+test_numbers_in_a_patch_stay_numbers_where_kubernetes_wants_them() {
+  write_job
+  printf '%s\n' 'kind: Job' 'spec: {podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {values: [42]}}]}}' >p.yaml
+  exits 0 gen-podspec my_tune.yaml --patch p.yaml
+  equal "$(jq -c '.spec.podFailurePolicy.rules[0].onExitCodes.values | values' out)" '[42]'
+}
+
+test_a_value_that_elasticdl_would_split_is_refused() {
+  echo '{"cluster": {"image": "i", "command": ["run"], "env": {"OPTS": "a=1,B=2"}}}' >job.json
+  exits 1 gen-podspec job.json --target elasticdl
+  complains "ElasticDL would take the value of OPTS for several variables"
+}

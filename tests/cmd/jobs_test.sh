@@ -124,3 +124,31 @@ test_a_trainers_word_that_is_unknown_is_not_taken_for_its_default() {
   exits 1 decode-config axolotl.yml
   complains 'axolotl.yml:1: adapter: "LoRA" is not one of lora, qlora'
 }
+
+test_only_our_own_settings_are_kept_as_typed() {
+  printf '%s\n' 'base_model: gpt2' 'image: {size: 224}' 'ray: {resources: {GPU: 1}}' >axolotl.yml
+  equal "$(decode-config axolotl.yml | jq -c '.source.config | [.image.size, .ray.resources.GPU]')" '[224,1]'
+  printf '%s\n' 'x-common: &common {env: {A: 010}}' 'cluster: {<<: *common, command: [run, on]}' >job.yaml
+  equal "$(decode-config job.yaml | jq -c '.cluster | [.env.A, .command]')" '["010",["run","on"]]'
+}
+
+test_a_list_of_objects_at_the_margin_is_one_config() {
+  printf '%s\n' '{"data": {"loaders": [' '{"name": "a"},' '{"name": "b"}' ']}}' >job.json
+  equal "$(decode-config job.json | jq -c '[.data.loaders[].name]')" '["a","b"]'
+}
+
+test_a_config_with_a_line_over_the_limit_is_dropped_whole() {
+  { printf 'name: a\nmodel: {path: gpt2}\nnote: ' && head -c 17000000 /dev/zero | tr '\0' x; } >jobs.yaml
+  printf '\ntrain: {lora_r: 8}\n---\nname: b\n' >>jobs.yaml
+  exits 1 decode-config jobs.yaml
+  complains "jobs.yaml:3: the line is over the limit"
+  equal "$(jq -r .name out)" b
+}
+
+test_a_name_or_an_index_cannot_lead_astray() {
+  echo '{"name": "../other", "train": {"output_dir": "out"}, "cluster": {"command": ["a"]}}' >job.json
+  exits 1 decode-config job.json --sweep lora_r=1
+  complains 'name: "../other-1" cannot name a folder inside train.output_dir'
+  exits 1 decode-config job.json --set cluster.command.first=b
+  complains 'cluster.command is a list, so "first" must be a number'
+}

@@ -198,3 +198,26 @@ test_simulate_runs_a_command_under_a_hook_and_cleans_up() {
   cp -r "$DATA/trial/." mine
   equal "$(SMDEBUG_CONFIG_FILE_PATH=hook.json field .name list --from-hook --collection weights)" '["fc.weight"]'
 }
+
+test_a_change_in_the_last_digit_of_a_large_integer_is_seen() {
+  for last in 0 1; do # 2^53, and 2^53 + 1.
+    mkdir "$last"
+    printf '\x36\0\0\0\0\0\0\0{"n":{"dtype":"I64","shape":[1],"data_offsets":[0,8]}}%b\0\0\0\0\0\x20\0' "\\x0$last" >"$last/model.safetensors"
+  done
+  equal "$(read-tensors diff 0 1 | jq -c '[.status, .changed, .largest_change]')" '["changed",1,1]'
+}
+
+test_following_a_run_that_has_not_begun_says_how_to_wait() {
+  exits 1 read-tensors check --follow later
+  complains "later: no such file" "--idle-timeout"
+}
+
+test_a_maze_of_links_is_refused() {
+  for level in $(seq 0 14); do
+    mkdir "d$level"
+    ln -s "../d$((level + 1))" "d$level/a"
+    ln -s "../d$((level + 1))" "d$level/b"
+  done
+  exits 1 read-tensors d0
+  complains "links lead to the same folders over 2000 times"
+}

@@ -28,8 +28,8 @@ struct FixtureRun {
     settings.Set("name", "t");
     settings.Set("data", "data.jsonl");
     Warnings warnings;
-    task =
-        Must(LoadTaskData(files, Must(MakeTask(settings, "t", "testdata/models", {}, warnings))));
+    task = Must(LoadTaskData(files, Must(MakeTask(settings, "t", "testdata/models", {}, warnings)),
+                             warnings));
     encoded = Must(EncodeTask(task.task, task.examples, {open->tokenizer()},
                               RulesFor(model->config(), {open->tokenizer()})));
   }

@@ -12,7 +12,7 @@ absl::StatusOr<std::vector<Example>> ExamplesOfTask(const std::string& task,
   Warnings warnings;
   ASSIGN_OR_RETURN(const TaskSet set,
                    LoadTaskSet(files, "t", {.split = "dev", .search_path = {"tasks"}}, warnings));
-  return ReadExamples(files, set.tasks[0]);
+  return ReadExamples(files, set.tasks[0], warnings);
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace {
 
 // Each row, or in its place the error's message.
 Json RowsOfSplit(FileSystem& files, const std::string& path, const ColumnFilter& wanted = {}) {
-  const auto source = OpenSplit(files, path, "train", wanted);
+  std::vector<std::string> notes;
+  const auto source = OpenSplit(files, path, "train", wanted, notes);
   if (!source.ok()) return Json::List({Outcome(source)});
   Json rows = Json::List();
   for (auto row = (*source)->Next(); !row.ok() || *row; row = (*source)->Next()) {
@@ -124,7 +125,7 @@ TEST_CASE("a folder gives the files of one split", "[columns]") {
                             {"dict/dataset_dict.json", "{}"},
                             {"dict/test/state.json", R"({"_data_files":[{"filename":"../x"}]})"}};
   CHECK(RowsOfSplit(files, "hub") == JsonOf(R"([{"a":"1"},{"a":"2"}])"));
-  CHECK(Outcome(NamesOfSplit(files, "hub/data", "dev")) ==
+  CHECK(Outcome(FilesOfSplit(files, "hub/data", "dev")) ==
         "hub/data: has the splits test, train, and none named dev");
   CHECK(RowsOfSplit(files, "dict").items()[0] == "dict: has the splits test, and none named train");
   CHECK(RowsOfSplit(files, "dict/test").items()[0] ==

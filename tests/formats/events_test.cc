@@ -1,5 +1,8 @@
 #include "lib/formats/events.h"
 
+#include "lib/formats/event_file.h"
+#include "lib/formats/event_writer.h"
+#include "lib/formats/file_views.h"
 #include "lib/formats/tfrecord.h"
 #include "tests/support/tensor_files.h"
 
@@ -31,6 +34,15 @@ TEST_CASE("damage to a TFRecord stream is reported at its record's offset", "[tf
         Texts{"ab", "f: record at byte 18: payload checksum is wrong", "ef"});
   bytes[18] ^= 1;
   CHECK(RecordOutcomes(bytes) == Texts{"ab", "f: record at byte 18: length checksum is wrong"});
+}
+
+TEST_CASE("damaged records that overlap end the reading", "[events]") {
+  std::string record, bytes;
+  AppendTfRecord(std::string(6000, 'x'), record);
+  for (int i = 0; i < 1000; ++i) bytes += record.substr(0, kTfRecordHeaderBytes);
+  const EventWalk walk = WalkEvents(*FileOfBytes("f", bytes), 0, bytes.size(), false,
+                                    [](const Event&, uint64_t, uint64_t) {});
+  CHECK(Outcome(walk.problems.back()).ends_with("too much is damaged to read on"));
 }
 
 TEST_CASE("scalar events are written as protobuf lays them out", "[events]") {

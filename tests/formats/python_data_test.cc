@@ -78,4 +78,15 @@ TEST_CASE("literals read as ast.literal_eval reads them", "[python_literal]") {
 }
 
 }  // namespace
+TEST_CASE("small pickles and literals cannot ask for endless work", "[pickle]") {
+  std::string integers = "(";
+  for (int i = 0; i < 100; ++i)
+    integers += Cat(std::string("\x8B\0\4\0\0", 5), std::string(1024, '\0'));
+  CHECK(Outcome(ParsePickle(integers + "l.")).starts_with("the pickle is over the limit"));
+  std::string zeros = "[";
+  for (int i = 0; i < 1'000'000; ++i) zeros += "0,";
+  CHECK(Outcome(ParsePythonLiteral(zeros + "]")) ==
+        "a literal is over the limit of 1,000,000 values");
+}
+
 }  // namespace trainyard

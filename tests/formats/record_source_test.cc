@@ -80,4 +80,17 @@ TEST_CASE("aligned files must have the same number of lines", "[records]") {
   CHECK(Outcome(rows->Next()) == "en:4: has no partner, since de has only 3 lines");
 }
 
+TEST_CASE("a row of endless cells, and endless open quotes, are refused", "[records]") {
+  CHECK(RowsOfTable("t.csv", "a,b\n1,2\n" + std::string(kMaxColumns, ',') + "\n3,4").items()[1] ==
+        "t.csv:3: the row is over the limit of 100,000 cells");
+  std::string quotes = "a,b\n";
+  for (int i = 0; i < 5000; ++i) quotes += "a\",\"b\n";
+  CHECK(RowsOfTable("t.csv", quotes).items().back().as_string().ends_with("the rest is not read"));
+}
+
+TEST_CASE("the one row of a file of lines is not taken for a wrapper", "[records]") {
+  const std::string row = R"({"text":"a","spans":[{"text":"b"}]})";
+  CHECK(RowsOfTable("t.ndjson", row) == Json::List({JsonOf(row)}));
+}
+
 }  // namespace trainyard

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "lib/formats/checkpoints.h"
+#include "lib/formats/run_end.h"
+#include "lib/formats/strided.h"
 #include "tests/support/memory_file_system.h"
 #include "tests/support/tensor_files.h"
 
@@ -138,4 +140,17 @@ TEST_CASE("a run has ended once its last planned step is saved", "[checkpoints]"
 }
 
 }  // namespace
+TEST_CASE("one stored element may stand for many, up to a limit", "[tensors]") {
+  const auto first_of = [](int64_t count) {
+    Tensor tensor = {"t", Dtype::kFloat32, {count}};
+    Must(AttachStorage({.storage = FileOfBytes("f", BytesOf<float>({2})), .strides = {0}}, tensor));
+    double value = 0;
+    const absl::Status status = tensor.ReadDoubles(0, {&value, 1});
+    return status.ok() ? Cat(value) : Outcome(status);
+  };
+  CHECK(first_of(kMaxBroadcastElements) == "2");
+  CHECK(first_of(kMaxBroadcastElements + 1)
+            .starts_with("f: [67108865] repeats its data past the limit"));
+}
+
 }  // namespace trainyard

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "lib/estimate/regression_file.h"
+#include "lib/formats/byte_cursor.h"
 #include "lib/formats/event_file.h"
 #include "lib/formats/hdf5_filters.h"
 #include "lib/formats/ocdbt.h"

@@ -84,7 +84,7 @@ bool FuzzTask(std::string_view bytes) {
             R"({"inputs":"b","targets":0,"c":["y","z"],"m":[{"from":"gpt","value":"b"}]})"}};
   Warnings warnings;
   const absl::StatusOr<TaskSet> set = LoadTaskSet(files, "task.yaml", {}, warnings);
-  return set.ok() && !set->tasks.empty() && ReadExamples(files, set->tasks[0]).ok();
+  return set.ok() && !set->tasks.empty() && ReadExamples(files, set->tasks[0], warnings).ok();
 }
 
 bool FuzzTokenizer(std::string_view bytes) {

@@ -51,6 +51,14 @@ TEST_CASE("a fault is told with its line", "[json]") {
   CHECK_FALSE(ParseJson(std::string("{}\0x", 4), "f").ok());
 }
 
+TEST_CASE("too many values are refused, and commas in a text are none", "[json]") {
+  std::string zeros(2 * kMaxJsonValues, ',');
+  for (size_t i = 0; i < zeros.size(); i += 2) zeros[i] = '0';
+  CHECK(Outcome(ParseJson("[\n" + zeros + "0]", "f")) ==
+        "f:2: one JSON value holds over 8,000,000 others; for a table, use JSON lines");
+  CHECK(JsonOf(R"(["\")" + zeros + "\"]").items().size() == 1);
+}
+
 TEST_CASE("the hash ignores order and spelling, and nothing else", "[json]") {
   const uint64_t hash = HashJson(JsonOf(R"({"a":1,"b":{"c":1e-5,"d":[1,2]}})"));
   CHECK(HashJson(JsonOf(R"({"b":{"d":[1.0,2],"c":0.00001},"a":1})")) == hash);

@@ -100,8 +100,7 @@ TEST_CASE("a wrong shape, a missing weight and a NaN are each named", "[model]")
   CHECK(Outcome(stored.Load({.config = JsonOf(R"({"num_hidden_layers":3})")})) ==
         "m: tensor \"model.layers.2.input_layernorm.weight\" is missing");
   CHECK(Outcome(stored.Load({.config = JsonOf(R"({"num_hidden_layers":1})")})) ==
-        "m: holds \"model.layers.1.input_layernorm.weight\", beyond the layers that its config "
-        "counts");
+        "m: holds \"model.layers.1.input_layernorm.weight\", for which its config has no place");
   std::string bytes = Must(stored.files.ReadFile("m/model.safetensors", 1 << 20));
   bytes.replace(bytes.size() - 2, 2, "\xC0\x7F");
   stored.files.Put("m/model.safetensors", bytes);

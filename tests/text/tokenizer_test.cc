@@ -84,4 +84,13 @@ TEST_CASE("a tokenizer that cannot be used is refused by name", "[tokenizer]") {
         "cut.model: the SentencePiece model is cut short or damaged");
 }
 
+TEST_CASE("replacements that multiply each other are refused", "[tokenizer]") {
+  const std::string step =
+      Cat(R"({"type":"Replace","pattern":{"String":"a"},"content":")", std::string(50, 'a'), "\"}");
+  MemoryFileSystem files = {
+      {"t.json", Cat(R"({"model":{"vocab":[]},"normalizer":{"type":"Sequence","normalizers":[)",
+                     Join(std::vector(3, step), ","), "]}}")}};
+  CHECK(Outcome(LoadTokenizer(files, "t.json")) == "t.json: its replacements multiply each other");
+}
+
 }  // namespace trainyard

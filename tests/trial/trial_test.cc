@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lib/formats/event_writer.h"
 #include "lib/formats/file_views.h"
 #include "lib/trial/check.h"
 #include "lib/trial/event_points.h"

@@ -1,5 +1,3 @@
-#include "lib/podspec/work.h"
-
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
@@ -7,10 +5,11 @@
 #include "lib/config/dialect.h"
 #include "lib/config/sharding.h"
 #include "lib/config/yaml.h"
-#include "lib/io/path.h"
 #include "lib/job/paths.h"
 #include "lib/json/write.h"
+#include "lib/podspec/path_warnings.h"
 #include "lib/podspec/rules.h"
+#include "lib/podspec/work.h"
 
 namespace trainyard {
 namespace {
@@ -137,28 +136,6 @@ void AddDebugFiles(const Json& debug, Launch& launch) {
                      launch.Ship("debughookconfig.json", ToIndentedJsonText(hook)));
 }
 
-// As against a hub id or a name that the trainer looks up.
-bool IsLocalPath(std::string_view path) {
-  constexpr std::string_view kDataExtensions[] = {".json",    ".jsonl", ".csv", ".tsv", ".txt",
-                                                  ".parquet", ".arrow", ".gz",  ".yaml"};
-  return !IsUrl(path) && (path.starts_with('/') || path.starts_with('.') ||
-                          std::ranges::count(kDataExtensions, Extension(path)) > 0);
-}
-
-void WarnUnlessKept(const Job& job, std::string_view key, Warnings& warnings) {
-  const std::string_view path = TextOr(GetPath(job.record, key));
-  if (path.empty() || IsUrl(path) || IsOnVolume(job, path, true)) return;
-  warnings.push_back(
-      Cat(key, " is on no writable volume, so what is saved there is lost with the pod"));
-}
-
-void WarnUnlessReadable(const Job& job, std::string_view key, std::string_view path,
-                        Warnings& warnings) {
-  if (IsLocalPath(path) && !IsOnVolume(job, path, false)) {
-    warnings.push_back(Cat(key, ": ", Quote(path), " is on no volume, so the image must have it"));
-  }
-}
-
 bool Resumes(const Job& job) {
   const std::string_view dialect = TextOr(job["source"]["dialect"]);
   const Json& resume = job["train"]["resume_from_checkpoint"];
@@ -185,39 +162,6 @@ absl::Status AddTraining(const Job& job, Launch& launch, Warnings& warnings) {
         "a retry, or a restart after pre-emption, starts again from step 0; save checkpoints and "
         "set train.resume_from_checkpoint");
   }
-  return absl::OkStatus();
-}
-
-absl::Status AddEvaluation(const Job& job, Launch& launch, Warnings& warnings) {
-  const Json& eval = job["eval"];
-  const Json& run = job["train"]["output_dir"];
-  const Json paths = eval["checkpoints"].items().empty() && run.is_string() ? Json::List({run})
-                                                                            : eval["checkpoints"];
-  if (paths.items().empty() || eval["tasks"].items().empty() || eval["output_dir"].is_null()) {
-    return InvalidError(job.place(),
-                        ": --eval-shards needs eval.tasks, eval.output_dir, and eval.checkpoints "
-                        "or train.output_dir");
-  }
-  Json command = Json::List({"eval-ckpt", "--shard", Cat("auto/", launch.nodes)});
-  for (const std::string_view key : {"mode", "output_dir", "batch_size", "split", "num_examples",
-                                     "max_input_tokens", "max_new_tokens", "beams"}) {
-    if (const Json* value = eval.Find(key))
-      command.Push(
-          Literal(Cat("--", ReplaceAll(key, "_", "-"), "=", TextOr(*value, ToJsonText(*value)))));
-  }
-  if (const Json* tokenizer = job["model"].Find("tokenizer"))
-    command.Push(Literal(Cat("--tokenizer=", tokenizer->as_string())));
-  for (const Json& task : eval["tasks"].items()) {
-    command.Push(Literal(Cat("--task=", task.as_string())));
-    WarnUnlessReadable(job, "eval.tasks", task.as_string(), warnings);
-  }
-  command.Push("--");
-  for (const Json& path : paths.items()) {
-    command.Push(Literal(path.as_string()));
-    WarnUnlessReadable(job, "eval.checkpoints", path.as_string(), warnings);
-  }
-  WarnUnlessKept(job, "eval.output_dir", warnings);
-  launch.container().Set("command", std::move(command));
   return absl::OkStatus();
 }
 

@@ -1,0 +1,31 @@
+#include "lib/config/job_variables.h"
+
+#include "lib/base/environment.h"
+#include "lib/config/dialect.h"
+#include "lib/config/yaml.h"
+#include "lib/job/paths.h"
+#include "lib/json/parse.h"
+
+namespace trainyard {
+
+absl::StatusOr<Json> DebugFromVariables(FileSystem& files) {
+  Json partial;
+  if (const std::string path = Variable("SMDEBUG_CONFIG_FILE_PATH"); !path.empty()) {
+    ASSIGN_OR_RETURN(Json hook, ReadJsonFile(files, path, kMaxConfigBytes));
+    Warnings unused;
+    ASSIGN_OR_RETURN(const std::vector<Json> decoded,
+                     DecodeConfig(files, "smdebug", std::move(hook), path, unused));
+    partial.Set("debug", decoded.front()["debug"]);
+  }
+  const std::string path = Variable("TENSORBOARD_CONFIG_FILE_PATH");
+  // Under SageMaker only that file decides; elsewhere the hook's own settings come first.
+  if (!Variable("TRAINING_JOB_NAME").empty()) SetPath(partial, "debug.tensorboard_path", Json());
+  if (!path.empty() && partial["debug"]["tensorboard_path"].is_null()) {
+    ASSIGN_OR_RETURN(const Json tensorboard, ReadJsonFile(files, path, kMaxConfigBytes));
+    SetPath(partial, "debug.tensorboard_path", tensorboard["LocalPath"]);
+  }
+  ForgetLines(partial);
+  return partial;
+}
+
+}  // namespace trainyard

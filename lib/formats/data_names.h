@@ -1,0 +1,41 @@
+#pragma once
+
+// What the name of a data file says about it.
+
+#include <string_view>
+
+namespace trainyard {
+
+// Of several in one folder, the first is the likeliest to be the data.
+enum class DataFormat {
+  kHdf5,
+  kMegatron,
+  kTfRecord,
+  kJsonLines,
+  kJson,  // One value, or lines.
+  kFlatTokens,
+  kColumns,  // Parquet or Arrow.
+  kCsv,
+  kLines,
+  kNone
+};
+
+// Whether OpenRecords reads it.
+bool IsTable(DataFormat format);
+
+// In any letter case, and for a table before any .gz or .zst.
+DataFormat FormatOfExtension(std::string_view path);
+
+// Whether a file is a note or a setting that lies beside data.
+bool IsAboutData(std::string_view name);
+
+// For a file found in a folder: as FormatOfExtension, but kNone if IsAboutData.
+DataFormat FormatOfName(std::string_view name);
+
+// "train" for wiki_train-0.parquet; empty if it names no split.
+std::string_view SplitInName(std::string_view name);
+
+// Whether a loader's or a curve's name has a word such as "eval" or "val".
+bool NamesEvaluation(std::string_view name);
+
+}  // namespace trainyard

@@ -1,0 +1,63 @@
+// The verb `check`.
+
+#include <algorithm>
+
+#include "lib/loader/data_check.h"
+#include "lib/loader/verbs.h"
+
+namespace trainyard {
+namespace {
+
+absl::Status CheckLoader(Context& context, const BenchOptions& options, JobLoaders& loaders,
+                         const NamedLoader& loader, DataChecker& checker) {
+  std::vector<Fault> faults;
+  ASSIGN_OR_RETURN(const LoaderPlan plan, loaders.Open(loader, &faults));
+  std::map<std::string, int64_t> counts;
+  const auto report = [&](const Fault& fault) {
+    context.SayNo();
+    if (++counts[fault.rule] > options.max_findings) return absl::OkStatus();
+    Json record = Json::Object(
+        {{"kind", "finding"}, {"rule", fault.rule}, {"loader", loader.name}, {"path", fault.path}});
+    if (fault.record) record.Set("record", fault.record);
+    if (fault.offset) record.Set("offset", fault.offset);
+    record.Set("problem", fault.problem);
+    return context.out().Write(record);
+  };
+  for (const Fault& fault : faults) RETURN_IF_ERROR(report(fault));
+  ASSIGN_OR_RETURN(const Json summary, checker.Check(plan, loader.is_training, report));
+  if (summary["samples"] == 0 && counts.empty()) {
+    RETURN_IF_ERROR(
+        report({"nothing_to_learn",
+                plan.parts[0].dataset->shards().empty() ? "" : plan.parts[0].dataset->shards()[0],
+                "the data has no samples"}));
+  }
+  Json record =
+      Json::Object({{"kind", "dataset"}, {"loader", loader.name}, {"format", plan.format}});
+  for (const auto& [key, value] : summary.members()) record.Set(key, value);
+  record.Set("findings", Json::Object({counts.begin(), counts.end()}));
+  for (const auto& [rule, count] : counts) {
+    if (count > options.max_findings)
+      context.Note(Cat(loader.name, ": ", rule, ": ", count - options.max_findings,
+                       " more findings are not shown (--max-findings)"));
+  }
+  return context.out().Write(record);
+}
+
+}  // namespace
+
+absl::Status CheckJob(Context& context, const BenchOptions& options, const Job& job) {
+  JobLoaders loaders(context, job, options.overrides);
+  ASSIGN_OR_RETURN(std::vector<NamedLoader> all, loaders.ListSome());
+  std::stable_partition(all.begin(), all.end(),
+                        [](const NamedLoader& one) { return one.is_training; });
+  DataChecker checker;
+  for (const NamedLoader& loader : all) {
+    // A validation loader that repeats the training one is checked, since it all leaks.
+    const auto first = std::ranges::find(all, loader.duplicate_of, &NamedLoader::name);
+    if (first != all.end() && first->is_training == loader.is_training) continue;
+    if (!context.stopped()) context.Report(CheckLoader(context, options, loaders, loader, checker));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,55 @@
+// bench-loader's records as people read them.
+
+#include "lib/loader/verbs.h"
+
+namespace trainyard {
+namespace {
+
+Json BenchRow(const Json& loader) {
+  Json row = Json::Object({{"loader", loader["name"]}});
+  const auto show = [&](const char* heading, const Json& value) {
+    if (!value.is_null()) row.Set(heading, value);
+  };
+  const auto whole = [](const Json& rate) {
+    return rate.is_number() && rate.as_double() >= 1000
+               ? Json(static_cast<int64_t>(rate.as_double()))
+               : rate;
+  };
+  show("workers", loader["num_workers"]);
+  show("steps", loader["steps"]);
+  show("samples/s", whole(loader["samples_per_second"]));
+  show("tokens/s", whole(loader["tokens_per_second"]));
+  show("read/s_bytes", loader["bytes_per_second"]);
+  show("first_seconds", loader["first_batch_seconds"]);
+  show("p50_seconds", loader["latency_seconds"]["p50"]);
+  show("p99_seconds", loader["latency_seconds"]["p99"]);
+  show("memory_bytes", loader["peak_memory_bytes"]);
+  for (const char* key : {"utilization", "starved", "gpus_fed", "stopped_by", "duplicate_of"})
+    show(key, loader[key]);
+  for (const std::string& activity : kActivities) {
+    if (!loader["epochs"].items().empty())
+      show(Cat(activity, "_bytes").c_str(), loader["epochs"].items()[0][activity]["max"]);
+  }
+  return row;
+}
+
+}  // namespace
+
+Json LoaderTableView(const Json& record) {
+  if (record["kind"] == "job") {
+    Json rows = Json::List();
+    for (const Json& loader : record["bench"]["loaders"].items()) rows.Push(BenchRow(loader));
+    return rows.items().empty()
+               ? Json::Object({{"loader", Cat("(job ", TextOr(record["name"]), " has no data)")}})
+               : rows;
+  }
+  Json row = record;
+  for (const char* key : {"kind", "findings", "lengths"}) row.Erase(key);
+  std::vector<std::string> parts;
+  for (const Json& bin : record["lengths"].items())
+    parts.push_back(Cat("≤", bin["max_tokens"].as_int(), ": ", bin["samples"].as_int()));
+  if (!parts.empty()) row.Set("lengths", Join(parts, ", "));
+  return row;
+}
+
+}  // namespace trainyard
