@@ -26,6 +26,25 @@ test_each_page_has_the_options_of_help_and_no_others() {
   done
 }
 
+test_each_page_names_the_fields_that_its_command_prints() {
+  # unnamed PAGE FILTER: the keys of the records on standard input that the page lacks.
+  unnamed() {
+    jq -r "$2"' | paths | map(strings) | last // empty' | sort -u >keys
+    [ -s keys ] || echo "no keys"
+    cat "$ROOT/man/"{"$1",trainyard.7,trainyard-job.5} | grep -o -w -E '[a-z0-9_-]+' | sort -u | comm -23 keys -
+  }
+  cp -r "$ROOT/testdata/run/." .
+  head -n 20 "$ROOT/testdata/estimate/published.jsonl" >runs.jsonl
+  equal "$({ estimate job.yaml && estimate models && estimate gpus && estimate calibrate runs.jsonl; } |
+    unnamed estimate.1 '.estimate // del(.config)')" ""
+  equal "$({ estimate job.yaml | bench-loader && bench-loader check job.yaml && bench-loader list; } |
+    unnamed bench-loader.1 '.bench // .')" ""
+  equal "$(decode-config job.yaml | eval-ckpt --examples --best loss --num-examples 2 |
+    unnamed eval-ckpt.1 'del(.metrics[]?, .standard_errors[]?)')" ""
+  equal "$(for verb in list steps collections values stats; do read-tensors "$verb" "$ROOT/testdata/trial"; done |
+    unnamed read-tensors.1 'del(.reduction_config[]?, .save_config[]?)')" ""
+}
+
 test_bash_completes_verbs_options_and_choices() {
   eval "$(read-tensors --completion bash)"
   offers() {
