@@ -111,22 +111,29 @@ class CsvRecords : public RecordSource {
                         gives_up ? "; after so many, the rest is not read" : "");
   }
 
-  // Of the first row with a wanted name that its column does not repeat, as it would a value.
+  // Of the first row with the most wanted names, unless it is a lone cell and another has as many.
+  // A name that its column repeats is only a value.
   std::optional<size_t> LinesAboveNames(const ColumnFilter& wanted) {
     const auto sample = SampleRows();
+    std::optional<size_t> best;
+    std::pair<size_t, bool> best_merit;
     for (size_t i = 0; i < std::min(sample.size(), kMaxTitleRows); ++i) {
       const CsvCells& cells = sample[i].second.cells;
+      std::pair<size_t, bool> merit = {0,
+                                       CountFilled(cells) > 1 || IsIndexHeader(sample[i].second)};
       for (size_t column = 0; column < cells.size(); ++column) {
         const auto has_it = [&](const auto& other) {
           return column < other.second.cells.size() && other.second.cells[column] == cells[column];
         };
         const std::string_view name = Trim(cells[column]);
-        if (!name.empty() && wanted(name, false) && std::ranges::count_if(sample, has_it) == 1) {
-          return sample[i].first;
-        }
+        merit.first +=
+            !name.empty() && wanted(name, false) && std::ranges::count_if(sample, has_it) == 1;
       }
+      if (merit.first == 0 || merit <= best_merit) continue;
+      best = sample[i].first;
+      best_merit = merit;
     }
-    return std::nullopt;
+    return best;
   }
 
   // Null at the end, or at a fault that read_status_ then holds.

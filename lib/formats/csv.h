@@ -10,7 +10,7 @@ namespace trainyard {
 //
 // The separator (comma, tab, semicolon or bar) is the one that splits the first rows most evenly,
 // unless Excel's "sep=" line names it. Empty rows, and title rows above the header, are passed
-// over; a first row with a name that `wanted` takes is the header in any case. Columns with no name
+// over; names that `wanted` takes help to tell which is the header. Columns with no name
 // are dropped if they are empty, and otherwise named "column_N".
 //
 // Many tab-separated data sets use no quoting and have quotes in their text. So in such a file a

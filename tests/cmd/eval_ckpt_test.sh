@@ -269,10 +269,11 @@ test_a_header_is_found_under_a_title_and_above_longer_rows() {
   printf '%s\n' 'Eval set, March' inputs,targets a,b c,d >title.csv
   printf '%s\n' inputs,targets a,b, c,d, >commas.csv
   printf '%s\n' inputs 'a, b' 'c, d' >one.tsv
-  for file in title.csv commas.csv one.tsv; do
+  printf '%s\n' Inputs id,inputs 1,e >named.csv
+  for file in title.csv commas.csv one.tsv named.csv; do
     eval-ckpt --data "$file" --target x --type score --examples "$RUN/output/checkpoint-900" >>out
   done
-  equal "$(column '.input | @json' example)" '"a" "c" "a" "c" "a, b" "c, d"'
+  equal "$(column '.input | @json' example)" '"a" "c" "a" "c" "a, b" "c, d" "e"'
 }
 
 test_the_only_split_of_a_folder_is_read_with_a_note() {

@@ -111,9 +111,9 @@ bool FuzzEvents(std::string_view bytes) {
   return any;
 }
 
-bool FuzzTable(const std::string& name, std::string_view bytes) {
+bool FuzzTable(const std::string& name, std::string_view bytes, const ColumnFilter& wanted = {}) {
   MemoryFileSystem files = {{name, std::string(bytes)}};
-  const auto rows = OpenRecords(files, name);
+  const auto rows = OpenRecords(files, name, wanted);
   bool whole = rows.ok();
   for (int i = 0; rows.ok() && i < 100; ++i) {
     const absl::StatusOr<std::optional<Json>> row = (*rows)->Next();
@@ -166,7 +166,8 @@ constexpr FuzzTarget kFileTargets[] = {
      "tables/*.arrow tables/odd/*.arrow"},
     {"text-table",
      [](std::string_view bytes) {
-       const bool is_csv = FuzzTable("t.csv", bytes);
+       const bool is_csv =
+           FuzzTable("t.csv", bytes, [](std::string_view name, bool) { return name.size() == 1; });
        return FuzzTable("t", bytes) || is_csv;
      }},
     {"tokens", FuzzTokenFiles, "tensors/*.npy"},
