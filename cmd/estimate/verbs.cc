@@ -46,6 +46,10 @@ absl::Status EstimateJobs(Context& context, const EstimateOptions& options, Esti
     if (fits == false && context.out().format() == "table" && explained++ < kMostExplained) {
       explanations += ExplainMisfit(job, FindRemedies(job, estimator));
     }
+    if (fits.is_null() && !options.require_fit && context.out().format() == "table" &&
+        explained++ < kMostExplained) {
+      explanations += Cat("\n", Printable(MisfitReason(job)), "\n");
+    }
     if (!options.require_fit || fits == true) return context.out().Write(job.record);
     context.SayNo(MisfitReason(job));
     return absl::OkStatus();

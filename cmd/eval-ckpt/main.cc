@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cmd/eval-ckpt/options.h"
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
@@ -27,15 +29,21 @@ absl::Status EvalCkpt(Context& context, const EvalOptions& options) {
   Report report(context.out(), options.best, request.watch);
   Evaluator evaluator(context, report);
   ASSIGN_OR_RETURN(const std::vector<Job> beneath, JobsOfOptions(context.files(), options));
-  if (!beneath.empty() && context.arguments().operands.empty()) {
+  const auto names_paths = [](const Job& job) {
+    return !job["eval"]["checkpoints"].is_null() || !job["train"]["output_dir"].is_null();
+  };
+  if (context.arguments().operands.empty() &&
+      (!options.gin.empty() || std::ranges::any_of(beneath, names_paths))) {
     for (const Job& job : beneath) RETURN_IF_ERROR(ApplyJob(job, request));
     RETURN_IF_ERROR(evaluator.Run(request));
   } else {
+    context.WhileInputPauses([&] { return evaluator.Watch(); });
     RETURN_IF_ERROR(ForEachPathInput(context, [&](const Job& input) {
       return EvaluateInput(evaluator, request, input, beneath);
     }));
   }
-  evaluator.Watch();
+  while (evaluator.Watch()) {
+  }
   RETURN_IF_ERROR(report.Finish());
   for (const std::string& best : report.best_checkpoints()) {
     if (!absl::IsNotFound(context.files().Stat(best).status())) continue;

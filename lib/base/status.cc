@@ -12,7 +12,9 @@ absl::Status ErrnoError(std::string_view place, int error_number) {
   cause[0] = absl::ascii_tolower(cause[0]);
   const bool missing = error_number == ENOENT || error_number == ENOTDIR;
   return {missing ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
-          Cat(place, ": ", cause)};
+          Cat(place, ": ", cause,
+              missing && place.find('\\') != std::string_view::npos ? "; separate folders with /"
+                                                                    : "")};
 }
 
 absl::Status At(std::string_view place, const absl::Status& status) {

@@ -1,6 +1,7 @@
 #include "lib/cli/context.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <utility>
@@ -19,8 +20,14 @@ Context::Context(std::string command_name, Arguments arguments, FileSystem& file
 
 absl::StatusOr<std::unique_ptr<ByteSource>> Context::OpenInput(std::string_view operand) {
   if (operand != "-") return files_.OpenStream(operand);
+  const auto before_waiting = [this] {
+    out_.Flush().IgnoreError();  // The error stays in out_.
+    for (pollfd input = {STDIN_FILENO, POLLIN}; idle_work_ && poll(&input, 1, 0) == 0;) {
+      if (!idle_work_()) break;
+    }
+  };
   return StreamDescriptor("stdin", Descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
-                          [this] { out_.Flush().IgnoreError(); });  // The error stays in out_.
+                          before_waiting);
 }
 
 void Context::Report(const absl::Status& status) {

@@ -28,6 +28,10 @@ class Context {
   // input pauses. Wrap it in DecodeText for text.
   absl::StatusOr<std::unique_ptr<ByteSource>> OpenInput(std::string_view operand);
 
+  // When standard input pauses, `work` is called again and again until there is input or it
+  // returns false.
+  void WhileInputPauses(std::function<bool()> work) { idle_work_ = std::move(work); }
+
   // If `status` is an error, prints it and makes the exit status 1 (2 for a UsageError). The
   // command goes on with its next input, unless stopped().
   void Report(const absl::Status& status);
@@ -55,6 +59,7 @@ class Context {
   FileSystem& files_;
   Output& out_;
   Output::Sink errors_;
+  std::function<bool()> idle_work_;
   bool misused_ = false, failed_ = false, said_no_ = false, output_failure_reported_ = false;
   bool outage_reported_ = false;
   size_t report_count_ = 0;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/environment.h"
 #include "lib/config/dialect.h"
@@ -78,10 +79,17 @@ class JobLoop {
     return absl::OkStatus();
   }
 
+  void NoteOnce(const std::vector<std::string>& notes) {
+    for (const std::string& note : notes) {
+      if (noted_.insert(note).second) context_.Note(note);
+    }
+  }
+
   void Make(ConfigInput input, Warnings found) {
     maker_->ForEachJob(std::move(input), std::move(found),
                        [&](absl::StatusOr<Job>& job, Warnings& warnings) {
                          absl::Status status = Tell(warnings);
+                         if (job.ok()) NoteOnce(maker_->OutrankedDefaults(*job));
                          if (status.ok()) status = job.ok() ? body_(*job) : job.status();
                          context_.Report(status);
                          return !context_.stopped();
@@ -160,6 +168,7 @@ class JobLoop {
   const JobOptions& options_;
   absl::FunctionRef<absl::Status(Job&)> body_;
   std::optional<JobMaker> maker_;
+  std::set<std::string> noted_;
   int64_t documents_ = 0;  // In the source being read.
 };
 

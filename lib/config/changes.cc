@@ -68,6 +68,11 @@ absl::StatusOr<std::string> ResolveKey(const Json& record, std::string_view key)
   if (FindField(TopLevelFields(), FirstPart(key)) != nullptr || record.Find(FirstPart(key))) {
     return std::string(key);
   }
+  const Json& config = record["source"]["config"];
+  // axolotl's list of data sets has the name of ours, which a job with just one lacks.
+  if (key.starts_with("datasets.") && record["data"]["datasets"].is_null() &&
+      config["datasets"].is_array())
+    return Cat("source.config.", key);
   const std::vector<std::string> fields = MatchFields(record, key);
   std::vector<std::string> found, names;
   // A loader's batch_size comes before that of an `eval` section that the job does not have.
@@ -78,7 +83,6 @@ absl::StatusOr<std::string> ResolveKey(const Json& record, std::string_view key)
     }
   }
   if (found.empty()) found = fields;
-  const Json& config = record["source"]["config"];
   if (found.empty() && config.Find(key) != nullptr) return Cat("source.config.", key);
   if (found.empty()) FindEndings(config, "source.config", key, found, names);
   if (found.size() == 1) return found.front();

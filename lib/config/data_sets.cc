@@ -1,5 +1,7 @@
 #include "lib/config/data_sets.h"
 
+#include <algorithm>
+
 #include "lib/io/path.h"
 #include "lib/job/paths.h"
 
@@ -144,6 +146,32 @@ void DecodeLlamaFactoryData(const DialectInput& input, Json& settings) {
         LlamaFactoryDataSet(name.as_string(), info[name.as_string()], input.config));
   }
   PutDataSets(data_sets, settings);
+}
+
+std::vector<std::string_view> UnreadDataKeys(const Json& source) {
+  const Json& config = source["config"];
+  std::vector<std::string_view> keys;
+  for (const std::string_view key : {"val_set_size", "val_size"}) {
+    if (NumberOr(config[key], 0) > 0) keys.push_back(key);
+  }
+  Json::Array entries = config["datasets"].items();
+  const Json names = SplitNames(config["dataset"]);
+  for (const Json& name : names.items())
+    entries.push_back(source["files"][DataSetInfoName(config)][TextOr(name)]);
+  for (const std::string_view key : {"shards", "num_samples", "roles_to_train"}) {
+    const auto has_it = [&](const Json& entry) {
+      return !entry[key].is_null() && entry[key] != Json::List({"assistant"});
+    };
+    if (std::ranges::any_of(entries, has_it)) keys.push_back(key);
+  }
+  return keys;
+}
+
+std::string_view ValidationDataKey(const Json& source) {
+  for (const std::string_view key : {"test_datasets", "eval_dataset", "validation_data_path"}) {
+    if (!source["config"][key].is_null()) return key;
+  }
+  return "";
 }
 
 }  // namespace trainyard

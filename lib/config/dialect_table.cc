@@ -34,6 +34,22 @@ std::span<const Json> KeysOf(const Json& rule) {
   return key.is_string() ? std::span(&key, 1) : std::span(key.items());
 }
 
+// This table's key for the size that `name` is elsewhere: in our record, or to another trainer.
+std::string_view OwnKeyFor(const Json& table, std::string_view name) {
+  for (const std::string_view path :
+       {"train.sequence_length", "train.lora_r", "train.per_device_train_batch_size",
+        "train.num_train_epochs"}) {
+    const std::span<const Json> own = KeysOf(table["keys"][path]);
+    const auto has_it = [&](const Json::Member& other) {
+      return other.second["keys"][path]["key"] == name;
+    };
+    if (!own.empty() && (path.substr(path.find('.') + 1) == name ||
+                         std::ranges::any_of(DialectTables().members(), has_it)))
+      return own[0].as_string();
+  }
+  return "";
+}
+
 bool IsOn(const Json& value) {
   return !value.is_null() && value != false && value != "" && value != Json::List();
 }
@@ -190,7 +206,11 @@ void DialectTable::WarnOfMisspelling(const Json& config, std::string_view file,
                        [&](std::string_view key) { return !config.Find(key); });
   for (const auto& [key, value] : config.members()) {
     if (key.size() < kShortestChecked || std::ranges::count(known, key) > 0) continue;
-    if (const std::string hint = DidYouMean(key, absent); !hint.empty()) {
+    const std::string_view own = OwnKeyFor(table_, key);
+    const std::string hint = std::ranges::count(absent, own) > 0
+                                 ? Cat("; did you mean ", Quote(own), "?")
+                                 : DidYouMean(key, absent);
+    if (!hint.empty()) {
       warnings.push_back(Cat(FieldPlace{file, ""}.Of(key, value), ": unknown key", hint));
     }
   }

@@ -44,17 +44,20 @@ std::optional<std::string> DecodeBase64(std::string text) {
   return bytes;
 }
 
-// How many more brackets a line of JSON opens than it closes.
-int BracketBalance(std::string_view line) {
-  int balance = 0;
+// Adds the brackets that a line of JSON opens to `open`, and takes off those that it closes.
+void TrackBrackets(std::string_view line, std::string& open) {
   bool in_string = false;
   for (size_t at = 0; at < line.size(); ++at) {
     const char c = line[at];
     if (c == '"') in_string = !in_string;
-    if (in_string) at += c == '\\';
-    if (!in_string) balance += (c == '{' || c == '[') - (c == '}' || c == ']');
+    if (in_string) {
+      at += c == '\\';
+    } else if (c == '{' || c == '[') {
+      open += c;
+    } else if ((c == '}' || c == ']') && !open.empty()) {
+      open.pop_back();
+    }
   }
-  return balance;
 }
 
 bool IsYamlFiller(std::string_view line) {
@@ -119,8 +122,8 @@ class DocumentSplitter {
 
   void AddJsonLine(std::string_view line) {
     // A record at the margin is no part of a broken line before it, unless a list awaits an item.
-    const bool awaits_item =
-        name().ends_with(".json") && (Trim(text_).ends_with('[') || Trim(text_).ends_with(','));
+    const bool awaits_item = name().ends_with(".json") && open_brackets_.ends_with('[') &&
+                             (Trim(text_).ends_with('[') || Trim(text_).ends_with(','));
     if (line.starts_with("{\"") && text_.starts_with("{\"") && !awaits_item) Flush();
     if (text_.empty() && (StartsYamlDocument(line) || line.starts_with('#'))) return;
     if (text_.empty() && line.ends_with('}')) {
@@ -128,8 +131,8 @@ class DocumentSplitter {
       if (value.ok()) return Emit({*std::move(value)});
     }
     Keep(line);
-    open_brackets_ += BracketBalance(line);
-    if (open_brackets_ <= 0) Flush();
+    TrackBrackets(line, open_brackets_);
+    if (open_brackets_.empty()) Flush();
   }
 
   void AddYamlLine(std::string_view line) {
@@ -145,7 +148,8 @@ class DocumentSplitter {
 
   void Forget() {
     text_.clear();
-    open_brackets_ = yaml_lines_ = 0;
+    open_brackets_.clear();
+    yaml_lines_ = 0;
   }
 
   void FlushJson() {
@@ -154,7 +158,7 @@ class DocumentSplitter {
     // YAML's flow style, or a Python dict, also starts with a bracket.
     const std::string_view inside = Trim(Trim(text_).substr(1));
     const bool flow = Trim(text_).starts_with('{') && !inside.starts_with('"');
-    if (flow && !NamedJson() && open_brackets_ == 0) return FlushYaml();
+    if (flow && !NamedJson() && open_brackets_.empty()) return FlushYaml();
     going_ = visit_(value.status());
   }
 
@@ -192,8 +196,8 @@ class DocumentSplitter {
   LineReader lines_;
   bool may_be_base64_;
   DocumentVisitor visit_;
-  std::string text_;
-  int first_line_ = 1, open_brackets_ = 0, yaml_lines_ = 0;
+  std::string text_, open_brackets_;
+  int first_line_ = 1, yaml_lines_ = 0;
   bool going_ = true, is_json_ = false, marked_as_yaml_ = false, dropping_ = false;
 };
 

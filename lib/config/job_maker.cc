@@ -149,4 +149,21 @@ void JobMaker::ForEachJob(ConfigInput input, Warnings warnings, Visitor visit) c
   }
 }
 
+std::vector<std::string> JobMaker::OutrankedDefaults(const Job& job) const {
+  std::vector<std::string> notes;
+  if (job["source"]["dialect"].is_null()) return notes;
+  for (const auto& [key, value] : defaults_["train"].members()) {
+    const Json& own = job["train"][key];
+    const auto sets_it = [&name = key](const Change& change) { return change.key.ends_with(name); };
+    // What a user wrote has a line.
+    if (own.is_null() || own == value || own.line() != 0 || sweep_.size() > 1 ||
+        std::ranges::any_of(changes_, sets_it))
+      continue;
+    notes.push_back(Cat("train.", key, " of --defaults is not used, since ",
+                        TextOr(job["source"]["dialect"]), " makes it ", Describe(own),
+                        "; give it with --set"));
+  }
+  return notes;
+}
+
 }  // namespace trainyard

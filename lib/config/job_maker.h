@@ -38,6 +38,9 @@ class JobMaker {
   using Visitor = absl::FunctionRef<bool(absl::StatusOr<Job>&, Warnings&)>;
   void ForEachJob(ConfigInput input, Warnings warnings, Visitor visit) const;
 
+  // A note for each training setting of the defaults that yields to one of the dialect's own.
+  std::vector<std::string> OutrankedDefaults(const Job& job) const;
+
  private:
   explicit JobMaker(FileSystem& files) : files_(&files) {}
 

@@ -205,8 +205,10 @@ class YamlReader {
       const std::string key_place = place();
       const bool merges = key == "<<" && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
       RETURN_IF_ERROR(Advance());
-      ASSIGN_OR_RETURN(Json value,
-                       Node(depth + 1, as_text || KeepsText(parent, key), merges ? parent : key));
+      const bool is_anchor =
+          event_.type != YAML_ALIAS_EVENT && event_.data.scalar.anchor != nullptr;
+      const bool keeps_text = as_text || KeepsText(is_anchor ? kAnyParent : parent, key);
+      ASSIGN_OR_RETURN(Json value, Node(depth + 1, keeps_text, merges ? parent : key));
       if (merges) {
         for (const Json& base : value.is_array() ? value.items() : Json::Array{value}) {
           if (!base.is_object()) return InvalidError(key_place, ": << takes mappings only");

@@ -20,7 +20,7 @@ inline constexpr size_t kMaxYamlTextBytes = 64 << 20;
 
 struct YamlOptions {
   // At and below a key with one of these names, scalars other than null stay text as typed, so
-  // `010` and `on` are not changed. "a.b" is the key b only within a, or within an anchor.
+  // `010` and `on` are not changed. "a.b" is the key b only within a, or at or in an anchor.
   std::span<const std::string_view> text_keys;
   // If given, a repeated key is told here and its last value wins. Otherwise it is an error.
   std::vector<std::string>* warnings = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/hash.h"
+#include "lib/config/data_sets.h"
 #include "lib/config/yaml.h"
 #include "lib/estimate/models.h"
 #include "lib/estimate/result.h"
@@ -138,6 +139,9 @@ absl::Status Estimator::FindWorkload(const Job& job, Plan& plan) {
     }
     const TokenCount& count = data_sets_[key];
     for (const std::string& note : count.notes) plan.assumptions.Add(note);
+    for (const std::string_view unread : UnreadDataKeys(job["source"])) {
+      plan.assumptions.Add(Cat(unread, " is not applied to the count of tokens"));
+    }
     if (!count.samples.lengths.empty())
       plan.workload = WorkloadOfSamples(count.samples, plan.setup, FillOf(job));
   } else if (data["contract"].is_string()) {

@@ -72,8 +72,11 @@ Json EstimateTableRow(const Json& record) {
 
 std::string MisfitReason(const Job& job) {
   if (!job["estimate"]["fits"].is_null()) return DescribeMisfit(job);
-  return Cat(job.place(), ": ", Quote(TextOr(job["name"])),
-             " has a setting that is not modelled, so it may not fit");
+  std::vector<std::string_view> causes;
+  for (const Json& assumption : job["estimate"]["assumptions"].items()) {
+    if (TextOr(assumption).ends_with(kNotModelled)) causes.push_back(TextOr(assumption));
+  }
+  return Cat(job.place(), ": ", Quote(TextOr(job["name"])), " may not fit: ", Join(causes, "; "));
 }
 
 std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies) {

@@ -10,6 +10,7 @@ namespace {
 struct Offer {
   Setup setup;
   double step_seconds = 0, usd_per_gpu_hour = 0;
+  double seconds = 0;  // Of the whole run if its length is known, and otherwise of a step.
 };
 
 std::vector<Sharding> ShardingsFor(const Setup& setup) {
@@ -129,11 +130,16 @@ absl::StatusOr<std::vector<Job>> SearchSetups(const Job& job, const SearchOption
   }
   const bool priced =
       std::ranges::all_of(offers, [](const Offer& offer) { return offer.usd_per_gpu_hour > 0; });
+  for (Offer& offer : offers) {
+    ASSIGN_OR_RETURN(const Job offered, JobOf(offer, job, own, 0, estimator));
+    offer.seconds = NumberOr(offered["estimate"]["time"]["total_seconds"], offer.step_seconds);
+  }
   std::ranges::stable_sort(offers, {}, [&](const Offer& offer) {
-    if (options.fastest_first) return offer.step_seconds;
-    return offer.step_seconds * static_cast<double>(offer.setup.gpus) *
+    if (options.fastest_first) return offer.seconds;
+    return offer.seconds * static_cast<double>(offer.setup.gpus) *
            (priced ? offer.usd_per_gpu_hour : 1);
   });
+
   std::vector<Job> jobs;
   for (const Offer& offer : offers) {
     if (std::ssize(jobs) == options.limit) break;

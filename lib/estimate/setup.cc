@@ -238,7 +238,7 @@ double Setup::residual_bytes() const {
 }
 
 void Assumptions::AddUnmodelled(std::string_view setting) {
-  Add(Cat(setting, " is not modelled"));
+  Add(Cat(setting, kNotModelled));
   memory_unknown = true;
 }
 

@@ -94,6 +94,8 @@ struct Setup {
 };
 
 // What an estimate took for granted.
+inline constexpr std::string_view kNotModelled = " is not modelled";
+
 struct Assumptions {
   Json::Array texts;
   bool memory_unknown = false;  // A setting that is not modelled could change the fit.

@@ -93,12 +93,15 @@ class RowCounter {
     return rows;
   }
 
-  // Null if it has none. Trainers take input_ids whatever the settings say.
+  // Null if it has none. Trainers take input_ids whatever the settings say, but text before other
+  // ids.
   const Json* IdsOf(const Json& row) const {
     if (row["input_ids"].is_array()) return row.Find("input_ids");
     for (const std::string_view key : kIdKeys) {
       const Json::Array& ids = row[key].items();
-      if (!reader_.is_told() && !ids.empty() && ids[0].is_int()) return row.Find(key);
+      if (reader_.is_told() || ids.empty() || !ids[0].is_int()) continue;
+      std::string unused;
+      return reader_.Text(row, unused).ok() ? nullptr : row.Find(key);
     }
     return nullptr;
   }

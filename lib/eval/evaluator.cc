@@ -49,6 +49,7 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
       Look(watched_.emplace_back(context_, request, path));
       if (watched_.back().is_done()) watched_.pop_back();
     } else if (lone_checkpoints_++ % request.shard.count == request.shard.index) {
+      NoteCheckpointsInside(context_, request, path);
       VisitCheckpoint(
           request, path,
           i + 1 < request.paths.size() && request.shard.count == 1 ? request.paths[i + 1] : "");
@@ -57,17 +58,19 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
   return absl::OkStatus();
 }
 
-void Evaluator::Watch() {
-  while (!watched_.empty()) {
-    bool had_news = false;
-    double pause = kPollSeconds;
-    for (RunFollower& run : watched_) {
-      had_news |= Look(run);
-      pause = std::min(pause, run.request().idle_timeout_seconds.value_or(pause));
+bool Evaluator::Watch() {
+  bool had_news = false;
+  double pause = kPollSeconds;
+  for (RunFollower& run : watched_) {
+    if (Look(run)) {
+      had_news = true;
+      for (RunFollower& other : watched_) other.ExtendWaitForStart();
     }
-    watched_.remove_if([](const RunFollower& run) { return run.is_done(); });
-    if (!had_news && !watched_.empty()) SleepSeconds(pause);
+    pause = std::min(pause, run.request().idle_timeout_seconds.value_or(pause));
   }
+  watched_.remove_if([](const RunFollower& run) { return run.is_done(); });
+  if (!had_news && !watched_.empty()) SleepSeconds(pause);
+  return !watched_.empty();
 }
 
 bool Evaluator::Look(RunFollower& run) {

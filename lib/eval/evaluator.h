@@ -24,8 +24,8 @@ class Evaluator {
 
   // Evaluates what is there now. Runs that are watched, and have not ended, are kept for Watch.
   absl::Status Run(const EvalRequest& request);
-  // Follows all of those together, to their ends.
-  void Watch();
+  // Looks at each of those once, and pauses if none had news. Says whether any is left.
+  bool Watch();
 
  private:
   // A task, or another program standing in for one.

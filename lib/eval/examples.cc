@@ -73,10 +73,15 @@ absl::Status FillTarget(const Task& task, Example& example) {
     const auto is_choice = [&](const std::string& label) {
       return std::ranges::count(example.choices, label) > 0;
     };
+    const auto is_label = [&](const std::string& choice) {
+      return std::ranges::count(task.labels, choice) > 0;
+    };
     if (!task.labels.empty()) {
-      target = std::ranges::all_of(task.labels, is_choice)
-                   ? std::ranges::find(example.choices, TextOr(target)) - example.choices.begin()
-                   : example.label;
+      target =
+          std::ranges::all_of(task.labels, is_choice) ||
+                  (is_choice(target.as_string()) && std::ranges::all_of(example.choices, is_label))
+              ? std::ranges::find(example.choices, TextOr(target)) - example.choices.begin()
+              : example.label;
     }
     ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, example.choices, "choices"));
     target = example.choices[example.label];

@@ -16,6 +16,15 @@ bool NamesOneCheckpoint(FileSystem& files, const EvalRequest& request, const std
   return !inside.ok() || (inside->finished.empty() && inside->passed_over.empty());
 }
 
+void NoteCheckpointsInside(Context& context, const EvalRequest& request, const std::string& path) {
+  if (!request.mode.empty() || StepInName(path)) return;
+  const size_t count =
+      ListCheckpoints(context.files(), path).value_or(RunCheckpoints()).finished.size();
+  if (count == 0) return;
+  context.Note(Cat(path, ": taking the final model, not its ", count,
+                   " checkpoints; --mode all takes each"));
+}
+
 RunFollower::RunFollower(Context& context, EvalRequest request, std::string run)
     : context_(context),
       request_(std::move(request)),

@@ -19,6 +19,9 @@ using CheckpointVisitor = std::function<void(const std::string& path, const std:
 // Whether `path` stands for itself, and not for a run's checkpoints.
 bool NamesOneCheckpoint(FileSystem& files, const EvalRequest& request, const std::string& path);
 
+// If `path` is taken itself by default, though it is also a run.
+void NoteCheckpointsInside(Context& context, const EvalRequest& request, const std::string& path);
+
 // Visits this shard's checkpoints of a run, in step order and each once. Damaged checkpoints are
 // reported to the context, and the rest go on. Finding none is reported too.
 class RunFollower {
@@ -33,6 +36,11 @@ class RunFollower {
   // `watch`: then it is done once the run ends, nothing has come for the idle timeout, or the user
   // interrupts.
   bool Look(const CheckpointVisitor& visit);
+
+  // The runs of a sweep may take turns, so one that has given nothing waits while others have news.
+  void ExtendWaitForStart() {
+    if (seen_.empty()) idle_ = Stopwatch();
+  }
 
  private:
   absl::Status Refresh(bool is_last_look);

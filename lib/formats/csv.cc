@@ -17,7 +17,7 @@ using CsvCells = std::vector<std::string>;
 
 constexpr size_t kMaxLinesPerRow = 100'000;
 constexpr size_t kMaxLinesPerTabRow = 200;  // A stray quote must not make us read far ahead.
-constexpr size_t kRowsSampled = 30, kBytesSampled = 4 << 20, kMaxTitleRows = 10;
+constexpr size_t kRowsSampled = 30, kBytesSampled = 4 << 20, kMaxTitleRows = 4;
 
 struct CsvRow {
   CsvCells cells;
@@ -36,26 +36,23 @@ class CsvRecords : public RecordSource {
 
   absl::Status ReadHeader(const ColumnFilter& wanted) {
     const std::string* first = LineAhead(0);
-    if (first != nullptr && first->size() == 5 && first->starts_with("sep=")) {
+    const bool is_told = first != nullptr && first->size() == 5 && first->starts_with("sep=");
+    if (is_told) {
       separator_ = first->back();
       Consume(1);
     } else {
       ChooseSeparator();
     }
-    const std::optional<size_t> titles = wanted ? LinesAboveNames(wanted) : std::nullopt;
+    const Shape shape = SampleShape();
+    const std::optional<size_t> titles = wanted ? LinesAboveNames(shape, wanted) : std::nullopt;
     if (titles) Consume(*titles);
     // With one column, whatever looked like a separator is part of the text.
-    if (titles && ParseRow(0).cells.size() == 1) separator_ = UsualSeparator();
-    const Shape shape = SampleShape();
-    const bool has_title = !titles && shape.most_filled > 1;
+    if (titles && !is_told && ParseRow(0).cells.size() == 1) separator_ = UsualSeparator();
     while (LineAhead(0) != nullptr && names_.empty()) {
       CsvRow row = ParseRow(0);
       Consume(row.lines);
       if (row.cells.size() > kMaxColumns) return TooWide();
-      const size_t filled = CountFilled(row.cells);
-      const bool is_title = has_title && (row.cells.size() < shape.used_width ||
-                                          (filled == 1 && !IsIndexHeader(row)));
-      if (filled == 0 || is_title) continue;
+      if (!titles && IsTitle(row, shape)) continue;
       quotes_freely_ = separator_ != '\t' || row.has_needless_quotes;
       pads_cells_ = row.cells.size() > 1 &&
                     std::all_of(row.cells.begin() + 1, row.cells.end(),
@@ -111,29 +108,34 @@ class CsvRecords : public RecordSource {
                         gives_up ? "; after so many, the rest is not read" : "");
   }
 
-  // Of the first row with the most wanted names, unless it is a lone cell and another has as many.
-  // A name that its column repeats is only a value.
-  std::optional<size_t> LinesAboveNames(const ColumnFilter& wanted) {
+  static bool IsTitle(const CsvRow& row, const Shape& shape) {
+    const size_t filled = CountFilled(row.cells);
+    return filled == 0 || (shape.most_filled > 1 && (row.cells.size() < shape.used_width ||
+                                                     (filled == 1 && !IsIndexHeader(row))));
+  }
+
+  // Only if the row that looks like the header has no wanted name: of the first row that has one
+  // which its column does not repeat, as it would a value.
+  std::optional<size_t> LinesAboveNames(const Shape& shape, const ColumnFilter& wanted) {
+    const auto is_wanted = [&](std::string_view cell) {
+      return !Trim(cell).empty() && wanted(Trim(cell), false);
+    };
     const auto sample = SampleRows();
-    std::optional<size_t> best;
-    std::pair<size_t, bool> best_merit;
+    const auto likely =
+        std::ranges::find_if(sample, [&](const auto& one) { return !IsTitle(one.second, shape); });
+    if (likely == sample.end() || std::ranges::any_of(likely->second.cells, is_wanted))
+      return std::nullopt;
     for (size_t i = 0; i < std::min(sample.size(), kMaxTitleRows); ++i) {
       const CsvCells& cells = sample[i].second.cells;
-      std::pair<size_t, bool> merit = {0,
-                                       CountFilled(cells) > 1 || IsIndexHeader(sample[i].second)};
       for (size_t column = 0; column < cells.size(); ++column) {
         const auto has_it = [&](const auto& other) {
           return column < other.second.cells.size() && other.second.cells[column] == cells[column];
         };
-        const std::string_view name = Trim(cells[column]);
-        merit.first +=
-            !name.empty() && wanted(name, false) && std::ranges::count_if(sample, has_it) == 1;
+        if (is_wanted(cells[column]) && std::ranges::count_if(sample, has_it) == 1)
+          return sample[i].first;
       }
-      if (merit.first == 0 || merit <= best_merit) continue;
-      best = sample[i].first;
-      best_merit = merit;
     }
-    return best;
+    return std::nullopt;
   }
 
   // Null at the end, or at a fault that read_status_ then holds.

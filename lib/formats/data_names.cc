@@ -39,11 +39,12 @@ DataFormat FormatOfExtension(std::string_view path) {
   return is_tfrecord ? DataFormat::kTfRecord : DataFormat::kNone;
 }
 
-// The longer names are tokenizer_config.json and the like, but not metamath.json or meta_a.jsonl.
+// Such as tokenizer_config.json and vocab32k.txt, but not metamath.jsonl.
 bool IsAboutData(std::string_view name) {
   static const Regex pattern = *Regex::Compile(
-      R"((?i)^([._]|(state|config)\.|(readme|licen[cs]e|data_params|dataset_infos?|dataset_dict|)"
-      R"(meta|metadata|vocab|vocabulary|merges|tokenizer)(\.|(?![a-z])[^.]*($|\.(json|txt|md)$))))");
+      R"((?i)^([._]|(state|config)\.|features\.json$|data_params|dataset_info|dataset_dict|)"
+      R"((readme|licen[cs]e|meta|vocab|merges|tokenizer)(data|info|ulary|s)?(?![a-z]))|)"
+      R"(\.(py|ipynb|sh|ya?ml|lock|crc|md5|sha256|png|jpg|pdf)$)");
   return pattern.FoundIn(name);
 }
 
@@ -51,10 +52,11 @@ DataFormat FormatOfName(std::string_view name) {
   return IsAboutData(name) ? DataFormat::kNone : FormatOfExtension(name);
 }
 
-std::string_view SplitInName(std::string_view name) {
-  static const Regex pattern =
-      *Regex::Compile(R"((?:^|[-_. ])(train|validation|valid|val|dev|test|eval)(?![A-Za-z]))");
-  const std::vector<std::string_view> parts = pattern.Groups(name);
+std::string_view SplitInName(std::string_view name, bool only_at_start) {
+  constexpr std::string_view kWord = "(train|validation|valid|val|dev|test|eval)(?![A-Za-z])";
+  static const Regex first = *Regex::Compile(Cat("^", kWord));
+  static const Regex last = *Regex::Compile(Cat("^(?:.*[-_. ])?", kWord));
+  const std::vector<std::string_view> parts = (only_at_start ? first : last).Groups(name);
   return parts.empty() ? "" : parts[1];
 }
 

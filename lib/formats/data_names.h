@@ -32,8 +32,9 @@ bool IsAboutData(std::string_view name);
 // For a file found in a folder: as FormatOfExtension, but kNone if IsAboutData.
 DataFormat FormatOfName(std::string_view name);
 
-// "train" for wiki_train-0.parquet; empty if it names no split.
-std::string_view SplitInName(std::string_view name);
+// "train" for train-0.parquet, and unless `only_at_start` for wiki_train.csv. Empty if it names
+// none.
+std::string_view SplitInName(std::string_view name, bool only_at_start);
 
 // Whether a loader's or a curve's name has a word such as "eval" or "val".
 bool NamesEvaluation(std::string_view name);

@@ -1,7 +1,6 @@
 #include "lib/formats/table_folder.h"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 #include "lib/formats/data_names.h"
@@ -15,28 +14,50 @@ absl::Status NoSuchSplit(std::string_view folder, std::string_view split, std::s
   return InvalidError(folder, ": has the splits ", others, ", and none named ", split);
 }
 
-// Beside a table of a likelier kind, JSON and plain text are mostly notes and settings.
-void KeepLikeliestTables(const std::string& folder, SplitFiles& found) {
-  using enum DataFormat;
-  std::set<DataFormat> formats;
-  for (const std::string& name : found.names) formats.insert(FormatOfExtension(name));
-  std::erase_if(formats, std::not_fn(IsTable));
-  if (formats.empty()) return;  // Their content must tell.
-  if (formats.contains(kTfRecord) || formats.contains(kColumns)) formats.erase(kJson);
-  if (formats.size() > 1) formats.erase(kLines);
-  std::vector<std::string> left_out;
-  std::erase_if(found.names, [&](const std::string& name) {
-    const DataFormat format = FormatOfExtension(name);
-    if (IsTable(format) && !formats.contains(format)) left_out.push_back(name);
-    return !formats.contains(format);
-  });
-  if (left_out.empty()) return;
-  found.notes.push_back(Cat(folder, ": ", left_out[0],
-                            left_out.size() > 1 ? Cat(" and ", left_out.size() - 1, " more") : "",
-                            " not read, being of another format than ", found.names[0]));
+std::set<std::string> SplitsIn(const std::vector<std::string>& names, bool only_at_start) {
+  std::set<std::string> splits;
+  for (const std::string& name : names) splits.emplace(SplitInName(name, only_at_start));
+  return splits;
+}
+
+// A word inside a name, as in unit_test.jsonl, is a split only if every name has one.
+absl::Status KeepSplit(const std::string& folder, const std::string& split, SplitFiles& found) {
+  std::set<std::string> splits = SplitsIn(found.names, true);
+  const bool at_start = splits.size() - splits.count("") > 1;
+  if (at_start) {
+    splits.erase("");
+    if (!splits.contains(split)) return NoSuchSplit(folder, split, Join(splits, ", "));
+  } else {
+    splits = SplitsIn(found.names, false);
+    if (splits.empty() || splits.contains("")) return absl::OkStatus();
+    if (!splits.contains(split)) {
+      found.notes.push_back(Cat(folder, ": has no split named ", split, ", so ",
+                                Join(splits, " and "), splits.size() > 1 ? " are" : " is",
+                                " read in its place"));
+      return absl::OkStatus();
+    }
+  }
+  found.LeaveOut(folder, "being of no split",
+                 [&](const std::string& name) { return SplitInName(name, at_start).empty(); });
+  const auto is_other = [&](const std::string& name) {
+    return SplitInName(name, at_start) != split;
+  };
+  if (!at_start) found.LeaveOut(folder, "being of another split", is_other);
+  std::erase_if(found.names, is_other);
+  return absl::OkStatus();
 }
 
 }  // namespace
+
+void SplitFiles::LeaveOut(std::string_view folder, std::string_view why,
+                          absl::FunctionRef<bool(const std::string&)> chosen) {
+  const auto first = std::ranges::find_if(names, chosen);
+  if (first == names.end()) return;
+  const std::string example = *first;
+  const size_t more = std::erase_if(names, chosen) - 1;
+  notes.push_back(
+      Cat(folder, ": ", example, more > 0 ? Cat(" and ", more, " more") : "", " not read, ", why));
+}
 
 absl::StatusOr<std::string> FolderOfSplit(FileSystem& files, const std::string& path,
                                           std::string_view split) {
@@ -44,7 +65,7 @@ absl::StatusOr<std::string> FolderOfSplit(FileSystem& files, const std::string& 
   ASSIGN_OR_RETURN(const std::vector<FileInfo> entries, files.List(path));
   std::vector<std::string> folders;
   for (const FileInfo& entry : entries) {
-    if (!entry.is_folder && FormatOfName(entry.name) != DataFormat::kNone) return path;
+    if (!entry.is_folder && !IsAboutData(entry.name)) return path;
     if (entry.is_folder && !entry.name.starts_with('.')) folders.push_back(entry.name);
   }
   for (const std::string_view name : {split, std::string_view("data")}) {
@@ -74,20 +95,14 @@ absl::StatusOr<SplitFiles> FilesOfSplit(FileSystem& files, const std::string& fo
   for (const FileInfo& entry : entries) {
     // datasets keeps the results of map() beside the data that they came from.
     const bool is_derived = entry.name.starts_with("cache-") && entry.name.ends_with(".arrow");
-    if (!entry.is_folder && !is_derived && !IsAboutData(entry.name)) names.push_back(entry.name);
+    if (entry.is_folder || is_derived || entry.name.starts_with('.')) continue;
+    const DataFormat format = FormatOfExtension(entry.name);
+    const bool may_have_rows =
+        IsTable(format) && format != DataFormat::kJson && format != DataFormat::kLines;
+    if (may_have_rows || !IsAboutData(entry.name)) names.push_back(entry.name);
   }
-  KeepLikeliestTables(folder, found);
-  std::set<std::string> splits;
-  for (const std::string& name : names) splits.emplace(SplitInName(name));
-  splits.erase("");
-  const bool has_it = splits.contains(std::string(split));
-  if (splits.size() > 1) {
-    if (!has_it) return NoSuchSplit(folder, split, Join(splits, ", "));
-    std::erase_if(names, [&](const std::string& name) { return SplitInName(name) != split; });
-  } else if (!splits.empty() && !has_it) {
-    found.notes.push_back(Cat(folder, ": has no split named ", split, ", so ", *splits.begin(),
-                              " is read in its place"));
-  }
+  found.LeaveOut(folder, "being named like notes on the data", IsAboutData);
+  RETURN_IF_ERROR(KeepSplit(folder, std::string(split), found));
   return found;
 }
 

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+
 #include "lib/io/file_system.h"
 
 namespace trainyard {
@@ -18,6 +20,10 @@ absl::StatusOr<std::string> FolderOfSplit(FileSystem& files, const std::string& 
 struct SplitFiles {
   std::vector<std::string> names;  // In order.
   std::vector<std::string> notes;  // For the user: what was left out or taken for granted.
+
+  // Removes the names that are `chosen`, with a note if there are any.
+  void LeaveOut(std::string_view folder, std::string_view why,
+                absl::FunctionRef<bool(const std::string&)> chosen);
 };
 
 // The tables of `folder` that hold `split`. A `save_to_disk` folder lists its own. If the names

@@ -76,9 +76,10 @@ absl::Status CheckConflicts(const Job& job) {
   const std::string_view quant_type = TextOr(train["quant_type"]);
   const std::string_view needed = quant_type == "int8" ? "lora" : "qlora";
   if (!quant_type.empty() && technique != needed) {
-    return InvalidError(job.PlaceOf("train", "quant_type"), ": ", quant_type,
-                        " goes with technique ", needed, ", not ", technique,
-                        "; change one, or remove it with --set quant_type=null");
+    return InvalidError(
+        job.PlaceOf("train", "quant_type"), ": ", quant_type, " goes with technique ", needed,
+        ", not ", technique,
+        "; change both with --set technique=NAME, or remove it with --set quant_type=null");
   }
   const int64_t gpus = IntOr(job["cluster"]["gpus"], 0), nodes = IntOr(job["cluster"]["nodes"], 1);
   if (gpus % nodes != 0) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/config/data_sets.h"
 #include "lib/loader/data_check.h"
 #include "lib/loader/verbs.h"
 
@@ -50,6 +51,11 @@ absl::Status CheckJob(Context& context, const BenchOptions& options, const Job& 
   ASSIGN_OR_RETURN(std::vector<NamedLoader> all, loaders.ListSome());
   std::stable_partition(all.begin(), all.end(),
                         [](const NamedLoader& one) { return one.is_training; });
+  if (const std::string_view key = ValidationDataKey(job["source"]);
+      !key.empty() && all.back().is_training) {
+    loaders.Note(Cat(job.place(), ": ", key,
+                     " is not checked; to look for leaks, give --data and --validation-data"));
+  }
   DataChecker checker;
   for (const NamedLoader& loader : all) {
     // A validation loader that repeats the training one is checked, since it all leaks.

@@ -95,16 +95,15 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> JobLoaders::TokenizerAt(std::st
     path = TextOr(overrides_.fields["tokenizer"], TextOr(job_["model"]["tokenizer"]));
   const bool is_named = !path.empty();
   if (!is_named) path = TextOr(job_["model"]["path"]);
-  const std::string found =
-      path.empty() ? "" : LocalOrCached(context_.files(), HubCacheFolder(), path);
-  const bool is_cached = !found.empty() && found != path;
-  if (is_cached) path = found;
+  if (is_named) {
+    const std::string found = LocalOrCached(context_.files(), HubCacheFolder(), path);
+    if (!found.empty()) path = found;
+  }
   if (!is_named && !context_.files().IsFolder(path)) return nullptr;
   std::shared_ptr<const Tokenizer>& known = tokenizers_[path];
   if (known != nullptr) return known;
   absl::StatusOr<std::unique_ptr<Tokenizer>> loaded = LoadTokenizer(context_.files(), path);
-  if (!is_named && (absl::IsNotFound(loaded.status()) || (is_cached && !loaded.ok())))
-    return nullptr;
+  if (!is_named && absl::IsNotFound(loaded.status())) return nullptr;
   ASSIGN_OR_RETURN(known, std::move(loaded));
   return known;
 }

@@ -40,6 +40,14 @@ RowKind KindOfRows(FileSystem& files, const RowShard& shard, const RowSamples& s
   return kind.value_or(RowKind::kUnread);
 }
 
+// One loader reads one of these: TFRecord, JSON, or the other tables.
+DataFormat FamilyOf(std::string_view name) {
+  const DataFormat format = FormatOfExtension(name);
+  if (!IsTable(format)) return DataFormat::kNone;
+  return format == DataFormat::kJson ? DataFormat::kJsonLines
+                                     : std::min(format, DataFormat::kColumns);
+}
+
 absl::Status AddRowShards(const std::string& given, std::string_view split, const Opening& opening,
                           std::vector<RowShard>& shards) {
   ASSIGN_OR_RETURN(const std::string path, FolderOfSplit(opening.store, given, split));
@@ -49,7 +57,11 @@ absl::Status AddRowShards(const std::string& given, std::string_view split, cons
   }
   std::set<std::string, std::less<>> unseen;
   if (opening.store.IsFolder(path)) {
-    ASSIGN_OR_RETURN(const SplitFiles listed, FilesOfSplit(opening.store, path, split));
+    ASSIGN_OR_RETURN(SplitFiles listed, FilesOfSplit(opening.store, path, split));
+    DataFormat likeliest = DataFormat::kNone;
+    for (const std::string& name : listed.names) likeliest = std::min(likeliest, FamilyOf(name));
+    listed.LeaveOut(path, "being of another format",
+                    [&](const std::string& name) { return FamilyOf(name) != likeliest; });
     unseen.insert(listed.names.begin(), listed.names.end());
     for (const std::string& note : listed.notes) opening.note(note);
   }

@@ -69,9 +69,9 @@ absl::Status RefuseUnusedWeights(const TensorStore& store, const Architecture& s
   // From the layer's number on, a name is the same under every prefix. T5's stack is kept too.
   static const Regex in_layer =
       *Regex::Compile(R"((?:^|\.)((?:(?:en|de)coder\.block|layers|h)\.\d+\..*))");
-  // Buffers that older releases saved, and a table that T5 saved and never used.
+  // Buffers of older releases and of other engines, and a table that T5 saved and never used.
   static const Regex harmless = *Regex::Compile(
-      R"(\.(inv_freq|(cos|sin)_cached|attn\.(masked_)?bias|relative_attention_bias\.weight)$)");
+      R"(\.(inv_freq|_extra_state|(k|v|kv)_scale|(cos|sin)_cached|attn\.(masked_)?bias|relative_attention_bias\.weight)$)");
   std::set<std::string, std::less<>> used;
   for (const TensorSpec& spec : ListTensors(shape)) {
     if (const auto parts = in_layer.Groups(spec.name); !parts.empty()) used.emplace(parts[1]);

@@ -189,18 +189,26 @@ test_parquet_and_arrow_give_their_lists_of_ids() {
   complains data-00001-of-00002.arrow missing
 }
 
-test_a_folder_gives_all_its_tables_of_one_split_and_names_the_rest() {
+test_a_folder_gives_one_split_and_format_and_names_the_rest() {
   texts() { bench-loader batches "$@" 2>err | jq -c .text; }
-  mkdir mixed splits
-  echo '{"text": "a"}' >mixed/a.JSONL
-  printf 'text\nb\n' | gzip >mixed/b.csv.gz
-  echo '{"text": "c"}' >mixed/metamath.jsonl
-  echo '{"text": "no"}' >mixed/metadata.jsonl
-  echo 'to do' >mixed/notes.txt
-  equal "$(texts --data mixed)" '["a","b","c"]'
-  holds err "mixed: notes.txt not read, being of another format"
-  for split in train test; do echo "{\"text\": \"$split\"}" >"splits/wiki_$split.jsonl"; done
-  equal "$(texts --data splits) $(texts --data splits --split test)" '["train"] ["test"]'
+  # folder NAME STEM...: each file has its stem as its one text.
+  folder() {
+    mkdir "$1"
+    for stem in "${@:2}"; do echo "{\"text\": \"$stem\"}" >"$1/$stem.jsonl"; done
+  }
+  folder mixed a metamath meta_data
+  printf 'text\nb\n' >mixed/b.csv
+  equal "$(texts --data mixed)" '["a","metamath"]'
+  holds err "b.csv not read, being of another format" "meta_data.jsonl not read"
+  folder splits tweet_eval-train tweet_eval-test
+  equal "$(texts --data splits) $(texts --data splits --split test)" '["tweet_eval-train"] ["tweet_eval-test"]'
+  folder corpus arxiv gsm8k_train unit_test
+  equal "$(texts --data corpus)" '["arxiv","gsm8k_train","unit_test"]'
+}
+
+test_a_value_that_is_spelt_like_a_field_is_not_the_header() {
+  printf '%s\n' text,from,to hello,x,y text,question,answer >rows.csv
+  equal "$(bench-loader batches --data rows.csv | jq -c .text)" '["hello","text"]'
 }
 
 test_rows_are_not_taken_for_token_ids() {
@@ -223,6 +231,8 @@ test_the_hub_cache_and_stored_ids_serve_both_commands() {
   export HF_HUB_CACHE=hub
   equal "$(estimate job.json | jq .estimate.tokens.total)" 3
   exits 0 bench-loader batches --decode job.json
+  echo '{"text": "a", "ids": [1, 2, 3]}' >ids.jsonl
+  equal "$(estimate job.json | jq .estimate.tokens.total)" 2 # The letter and EOS.
   exits 1 bench-loader --data org/set
   complains "if it is a hub data set, download it"
 }

@@ -334,3 +334,23 @@ test_sharded_pods_get_every_setting_of_the_job() {
   equal "$(column .metrics.loss)" \
     "$(eval-ckpt "${TASK[@]}" --restore-dtype bfloat16 "$RUN/output/checkpoint-300" | jq .metrics.loss)"
 }
+
+test_a_run_is_watched_while_its_pipe_stays_open() {
+  mkdir run
+  mkfifo input
+  eval-ckpt --watch "${TASK[@]}" --job '{"eval": {"batch_size": 3}}' <input >out &
+  exec 3>input
+  echo '{"train": {"output_dir": "run"}}' >&3
+  sleep 0.5
+  cp -r "$RUN/output" staged && mv -T staged run
+  await grep -q checkpoint-900 out
+  exec 3>&-
+  wait $!
+}
+
+test_a_final_model_is_taken_with_a_note_of_its_checkpoints() {
+  copy_run
+  cp run/checkpoint-900/* run
+  exits 0 eval-ckpt "${TASK[@]}" run
+  complains "run: taking the final model, not its 3 checkpoints; --mode all takes each"
+}

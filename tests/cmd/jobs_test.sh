@@ -128,13 +128,17 @@ test_a_trainers_word_that_is_unknown_is_not_taken_for_its_default() {
 test_only_our_own_settings_are_kept_as_typed() {
   printf '%s\n' 'base_model: gpt2' 'image: {size: 224}' 'ray: {resources: {GPU: 1}}' >axolotl.yml
   equal "$(decode-config axolotl.yml | jq -c '.source.config | [.image.size, .ray.resources.GPU]')" '[224,1]'
-  printf '%s\n' 'x-common: &common {env: {A: 010}}' 'cluster: {<<: *common, command: [run, on]}' >job.yaml
+  printf '%s\n' 'x-common: &common {env: {A: 010}}' 'x-more: {command: &run [run, on]}' \
+    'cluster: {<<: *common, command: *run}' >job.yaml
   equal "$(decode-config job.yaml | jq -c '.cluster | [.env.A, .command]')" '["010",["run","on"]]'
 }
 
 test_a_list_of_objects_at_the_margin_is_one_config() {
   printf '%s\n' '{"data": {"loaders": [' '{"name": "a"},' '{"name": "b"}' ']}}' >job.json
   equal "$(decode-config job.json | jq -c '[.data.loaders[].name]')" '["a","b"]'
+  printf '%s\n' '{"name": "cut",' '{"name": "b"}' >jobs.json
+  exits 1 decode-config jobs.json
+  equal "$(jq -r .name out)" b
 }
 
 test_a_config_with_a_line_over_the_limit_is_dropped_whole() {
@@ -151,4 +155,25 @@ test_a_name_or_an_index_cannot_lead_astray() {
   complains 'name: "../other-1" cannot name a folder inside train.output_dir'
   exits 1 decode-config job.json --set cluster.command.first=b
   complains 'cluster.command is a list, so "first" must be a number'
+}
+
+test_a_setting_that_has_no_effect_is_named() {
+  printf '%s\n' '{"text": "some words"}' | tee a.jsonl >b.jsonl
+  printf '%s\n' 'base_model: gpt2' 'sequence_length: 64' 'val_set_size: 0.5' 'test_datasets: [{path: b.jsonl}]' \
+    'datasets: [{path: a.jsonl, type: completion}]' >axolotl.yml
+  echo 'train: {gradient_checkpointing: true}' >team.yaml
+  exits 0 estimate axolotl.yml --defaults team.yaml
+  holds err 'axolotl.yml:2: sequence_length: unknown key; did you mean "sequence_len"?' \
+    'train.gradient_checkpointing of --defaults is not used, since axolotl makes it false'
+  holds out "val_set_size is not applied"
+  exits 0 bench-loader check axolotl.yml
+  holds err "test_datasets is not checked"
+  exits 3 estimate axolotl.yml --set gpu=T4 --require-fit
+  holds err "may not fit: bfloat16, which a T4 lacks, is not modelled"
+  equal "$(decode-config axolotl.yml --set datasets.0.path=b.jsonl | jq -r .data.path)" b.jsonl
+}
+
+test_search_counts_the_start_and_the_checkpoints_in_the_price() {
+  cp "$ROOT/testdata/examples/"{axolotl.yml,team.yaml} .
+  equal "$(estimate search axolotl.yml --defaults team.yaml | jq -s 'map(.estimate.cost.usd) | . == sort')" true
 }

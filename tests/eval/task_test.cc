@@ -22,6 +22,7 @@ TEST_CASE("a choice's target is an index, a text or a label", "[task]") {
   const auto examples = Must(ExamplesOfTask(task, "q,a\nx,1\ny,no\n"));
   CHECK((examples[0].label == 1 && examples[0].references[0] == "yes" && examples[1].label == 0));
   CHECK(Must(ExamplesOfTask(task + "labels: [A, B]", "q,a\nx,B\n"))[0].label == 1);
+  CHECK(Must(ExamplesOfTask(task + "labels: [yes, no, maybe]", "q,a\nx,0\n"))[0].label == 1);
   CHECK(Outcome(ExamplesOfTask(task, "q,a\nx,1\ny,-1\n")) ==
         "tasks/d-dev.csv:3: the target \"-1\" is neither one of the 2 choices nor an index from 0 "
         "among them");

@@ -21,8 +21,10 @@ exits() {
   [ "$got" = "$want" ] || fail "$* exited $got, not $want: $(cat err)"
 }
 
-# equal GOT WANT
-equal() { [ "$1" = "$2" ] || fail "got:  $1"$'\n'"want: $2"; }
+# equal GOT WANT. A 1.0 may stand for 1, since jq 1.6 prints the one and later releases the other.
+equal() {
+  [ "$1" = "$2" ] || [ "$(sed -E 's/([0-9])\.0\b/\1/g' <<<"$1")" = "$2" ] || fail "got:  $1"$'\n'"want: $2"
+}
 
 # near GOT WANT TOLERANCE
 near() {
