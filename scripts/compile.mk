@@ -25,11 +25,13 @@ COMPILE = $(CXX) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CXXFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
 FLAG_FILE := $(BUILD)/flags
 
-# Everything is compiled again when the compiler or its flags change, and only then.
+# Everything is compiled or linked again when the compiler or its flags change, and only then.
 FLAGS_NOW = $(COMPILE) $(TEST_CXXFLAGS) $(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
 write_if_changed = @mkdir -p $(@D) && $(1) >$@.new && if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 $(FLAG_FILE): FORCE
 	$(call write_if_changed,echo $(filter-out -Werror,$(FLAGS_NOW)))
+$(BUILD)/link-flags: FORCE
+	$(call write_if_changed,echo $(LINK))
 $(BUILD)/units/%.cc: FORCE
 	$(call write_if_changed,printf '\043include "%s"\n' $(filter-out $(ALONE),$(sort $(wildcard $*/*.cc))))
 .PHONY: FORCE
@@ -68,8 +70,8 @@ $(LIBRARY): $(LIB_OBJECTS)
 	$(call say,AR,$@) rm -f $@ && $(AR) rcsT $@ $^
 
 .SECONDEXPANSION:
-$(BUILD)/bin/%: $$(call objects,$$(wildcard cmd/$$*/*.cc)) $(LIBRARY)
-	$(call say,LINK,$@) $(LINK) $^ $(LIBS) -o $@
+$(BUILD)/bin/%: $$(call objects,$$(wildcard cmd/$$*/*.cc)) $(LIBRARY) $(BUILD)/link-flags
+	$(call say,LINK,$@) $(LINK) $(filter %.o %.a,$^) $(LIBS) -o $@
 
 CATCH3_LIBS = $(if $(wildcard /usr/include/catch2/catch_all.hpp),-lCatch2)
 $(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(LIBRARY)

@@ -68,7 +68,7 @@ def cases() -> Iterator[tuple[str, str, Files]]:
     yield "gin includes' size", "decode-config 0.gin", repeats
     bindings = "".join(f"T{i % 1900}.a = 1\n" for i in range(100_001))
     yield "gin bindings", f"{config}.gin", {"c.gin": bindings.encode()}
-    keys = "lora_r max_steps save_steps sequence_length gpus".split()
+    keys = ["lora_r", "max_steps", "save_steps", "sequence_length", "gpus"]
     sweep = " ".join(f"--sweep {key}={','.join(map(str, range(1, 101)))}" for key in keys)
     yield "a sweep's size", f"{config} {sweep}", {"c": b"model: {path: gpt2}"}
 

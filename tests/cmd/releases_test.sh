@@ -1,36 +1,30 @@
 # shellcheck shell=bash
 # What earlier releases stored, from the run in testdata/run.
 
-each_release() {
-  for release in "$ROOT"/testdata/releases/*/; do
-    rm -rf run && cp -r "$ROOT/testdata/run" run && cp -r "$release/." run
-    (cd run && "$1")
+RELEASES=("$ROOT"/testdata/releases/*)
+
+test_a_stored_job_keeps_its_id_and_results() {
+  for release in "${RELEASES[@]}"; do
+    exits 0 decode-config --strict "$release/stored-job.jsonl"
+    cmp out "$release/stored-job.jsonl"
   done
 }
 
-test_a_stored_job_keeps_its_id_and_results() {
-  check() {
-    exits 0 decode-config --strict stored-job.jsonl
-    cmp out stored-job.jsonl
-  }
-  each_release check
-}
-
 test_a_stored_ledger_still_answers() {
-  check() {
-    exits 0 eval-ckpt --task dates.yaml --num-examples 2 --examples --output-dir evals output/checkpoint-300
-    equal "$(jq -c '[.cached, .metrics] | select(.[0] != null)' out)" \
-      "$(head -q -n 1 evals/ledger/results/dates/* | jq -c '[true, .summary.metrics]')"
+  run=$ROOT/testdata/run
+  for release in "${RELEASES[@]}"; do
+    rm -rf evals && cp -r "$release/evals" .
+    exits 0 eval-ckpt --task "$run/dates.yaml" --num-examples 2 --examples --output-dir evals "$run/output/checkpoint-300"
+    equal "$(jq -c 'select(.kind == "metrics") | [.cached, .metrics]' out)" \
+      "$(head -q -n 1 "$release"/evals/ledger/results/dates/* | jq -c '[true, .summary.metrics]')"
     equal "$(grep -c '"kind":"example"' out)" 2
-  }
-  each_release check
+  done
 }
 
 test_a_stored_calibration_is_used() {
-  check() {
-    speed() { estimate "$@" "$ROOT/testdata/examples/axolotl.yml" 2>/dev/null | jq -e .estimate.speed.mfu; }
-    calibrated=$(speed --calibration calibration.json)
-    [ "$calibrated" != "$(speed)" ]
-  }
-  each_release check
+  mfu() { estimate "$@" "$ROOT/testdata/examples/axolotl.yml" | jq -e .estimate.speed.mfu; }
+  for release in "${RELEASES[@]}"; do
+    calibrated=$(mfu --calibration "$release/calibration.json")
+    [ "$calibrated" != "$(mfu)" ]
+  done
 }
