@@ -124,14 +124,19 @@ class EventLog : public Source {
       series_[point.series].count = 0;
       series_[point.series].last_step = INT64_MIN;
     }
-    const size_t repeats = ResolveRestarts(selection_.restarts, points);
+    const std::vector<uint32_t> repeats = ResolveRestarts(selection_.restarts, points);
     for (const Point& point : points) Count(point);
     blocks_.push_back(std::move(points));
-    if (repeats == 0) return;
+    // transformers logs the epoch a second time with each evaluation.
+    const auto is_epoch = [&](uint32_t series) {
+      return series_[series].label.tag == "train/epoch";
+    };
+    if (std::ranges::all_of(repeats, is_epoch)) return;
     constexpr std::string_view kOutcomes[] = {"the later writes win", "the first writes win",
                                               "all are kept",
                                               "what a restart went back over is dropped"};
-    context_.Note(Cat(path_, ": run ", Quote(run), ": ", repeats, " points were written again; ",
+    context_.Note(Cat(path_, ": run ", Quote(run), ": ", repeats.size(),
+                      " points were written again; ",
                       kOutcomes[static_cast<int>(selection_.restarts)], " (--restarts)"));
   }
 

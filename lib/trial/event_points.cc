@@ -96,13 +96,14 @@ std::vector<PointBlock> IndexEventFile(const File& file, uint64_t offset) {
   return blocks;
 }
 
-size_t ResolveRestarts(Restarts restarts, std::vector<Point>& points) {
+std::vector<uint32_t> ResolveRestarts(Restarts restarts, std::vector<Point>& points) {
   // The points that win are met first.
   const bool backwards = restarts == Restarts::kLast || restarts == Restarts::kPurge;
   if (backwards) std::ranges::reverse(points);
   absl::flat_hash_set<std::pair<uint32_t, int64_t>> seen;
   absl::flat_hash_map<uint32_t, int64_t> lowest_later_step;
-  size_t repeats = 0, kept = 0;
+  std::vector<uint32_t> repeats;
+  size_t kept = 0;
   for (const Point point : points) {
     const uint32_t series = point.series;
     bool superseded = false;
@@ -113,7 +114,7 @@ size_t ResolveRestarts(Restarts restarts, std::vector<Point>& points) {
     } else {
       superseded = !seen.emplace(series, point.step).second;
     }
-    repeats += superseded ? 1 : 0;
+    if (superseded) repeats.push_back(series);
     if (!superseded || restarts == Restarts::kAll) points[kept++] = point;
   }
   points.resize(kept);

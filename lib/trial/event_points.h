@@ -42,7 +42,7 @@ struct PointBlock {
 std::vector<PointBlock> IndexEventFile(const File& file, uint64_t offset);
 
 // Drops the points of one run that `restarts` does not keep, and orders the rest by step.
-// Returns how many steps had been written before.
-size_t ResolveRestarts(Restarts restarts, std::vector<Point>& points);
+// Returns the series of each point whose step had been written before.
+std::vector<uint32_t> ResolveRestarts(Restarts restarts, std::vector<Point>& points);
 
 }  // namespace trainyard

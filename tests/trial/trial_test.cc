@@ -86,6 +86,25 @@ std::string FindingsOn(const std::string& rule, const std::string& name,
   return Join(findings, "; ");
 }
 
+TEST_CASE("the epoch that transformers logs twice is no sign of a restart", "[trial]") {
+  const auto notes_on = [](const std::string& tag) {
+    const ScalarEvent twice[] = {{.tag = tag, .step = 5}, {.tag = tag, .step = 5}};
+    MemoryFileSystem files = {{"run/events.out.tfevents.1", EncodeScalarEvents(twice)}};
+    std::string notes;
+    const auto keep = [&](std::string_view bytes) {
+      notes += bytes;
+      return absl::OkStatus();
+    };
+    Output out("json", keep);
+    Context context("test", {}, files, out, keep);
+    const Target target = {"run"};
+    Must(Sources(context, target).Refresh(false));
+    return notes;
+  };
+  CHECK(notes_on("train/epoch").empty());
+  CHECK(notes_on("train/loss").find("1 points were written again") != std::string::npos);
+}
+
 TEST_CASE("each tensor rule fires on its fault, and only then", "[trial]") {
   const std::vector<float> zero = {0, 0, 0, 0}, one = {1, 1, 1, 1}, mixed = {0, 0, 2, 2};
   CHECK(FindingsOn("all_zero", "lora_B.weight", {zero, one}).empty());
