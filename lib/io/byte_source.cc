@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "lib/base/numbers.h"
 
@@ -30,18 +31,24 @@ absl::StatusOr<std::string_view> ByteSource::Peek(size_t size) {
 }
 
 absl::StatusOr<std::string> ByteSource::ReadAll(size_t limit_bytes) {
-  std::string bytes;
-  for (size_t size = 0;;) {
-    if (size == bytes.size()) bytes.resize(size + std::clamp<size_t>(size, 4 << 10, 4 << 20));
-    ASSIGN_OR_RETURN(const size_t got, Read(std::span(bytes).subspan(size)));
-    size += got;
-    if (size > limit_bytes) {
+  // In blocks, since one growing text would be copied, and take twice the limit before a refusal.
+  std::vector<std::string> blocks;
+  for (size_t size = 0, filled = 0;;) {
+    if (blocks.empty() || filled == blocks.back().size()) {
+      blocks.emplace_back(std::clamp<size_t>(size, 4 << 10, 4 << 20), '\0');
+      filled = 0;
+    }
+    ASSIGN_OR_RETURN(const size_t got, Read(std::span(blocks.back()).subspan(filled)));
+    filled += got;
+    if ((size += got) > limit_bytes) {
       return LimitError(name_, ": is over the limit of ", HumanBytes(limit_bytes));
     }
-    if (got == 0) {
-      bytes.resize(size);
-      return bytes;
-    }
+    if (got > 0) continue;
+    blocks.back().resize(filled);
+    std::string bytes;
+    bytes.reserve(size);
+    for (std::string& block : blocks) bytes += std::exchange(block, {});
+    return bytes;
   }
 }
 

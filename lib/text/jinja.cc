@@ -142,7 +142,8 @@ class Interpreter {
     if (items.empty()) return Execute(node.parts[4]);
     const Value loop = run_.List({}, Value::kNamespace);
     const int64_t count = std::ssize(items);
-    for (int64_t i = 0; i < count; ++i) {
+    constexpr size_t kStepsInATurn = 6;  // Filling `loop` takes about that long.
+    for (int64_t i = 0; i < count && run_.Spend(kStepsInATurn); ++i) {
       *loop.items = {"index0",    i,
                      "index",     i + 1,
                      "first",     i == 0,

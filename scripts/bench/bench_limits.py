@@ -81,7 +81,7 @@ def cases() -> Iterator[tuple[str, str, Files]]:
     yield "a Parquet footer", f"{ROWS} d.parquet", {"d.parquet": footer}
     message = b"\xff" * 4 + struct.pack("<I", 65 * MIB) + bytes(65 * MIB)
     yield "an Arrow header", f"{ROWS} d.arrow", {"d.arrow": message}
-    loop = b"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    loop = b"{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"
     yield "a template's steps", CHAT, {"chat.jsonl": TURNS, "t.jinja": loop}
     growth = b"{% set a = 'xx' %}" + b"{% set a = a + a %}" * 40
     yield "a template's memory", CHAT, {"chat.jsonl": TURNS, "t.jinja": growth}
