@@ -58,9 +58,13 @@ bench: ## Time the commands beside their peers (ONLY=NAME picks one of scripts/b
 	@$(MAKE) all $(BUILD)/bench/peak
 	@scripts/bench/run $(BUILD) $(ONLY)
 
-TIDY_UNITS := $(call units,$(shell find cmd lib tests scripts -name '*.cc'))
-lint: $(EMBEDDED) $(TIDY_UNITS) ## Run the formatters' checks, the linters and the layer check
+lint: ## Run the formatters' checks, the linters and the layer check
 	@scripts/setup build test lint
+	@$(MAKE) run-linters
+
+# Apart from `lint`, since Make works out a recipe's flags before its first line installs anything.
+TIDY_UNITS := $(call units,$(shell find cmd lib tests scripts -name '*.cc'))
+run-linters: $(EMBEDDED) $(TIDY_UNITS)
 	@scripts/lint $(BUILD) '$(TIDY_UNITS)' -std=c++20 -fopenmp $(PROJECT_CPPFLAGS)
 
 format: ## Reformat the C++ sources in place
@@ -82,5 +86,5 @@ clean: ## Remove everything built or downloaded
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
-.PHONY: all demo test test-sanitized test-threads fuzz test-integration bench lint format install \
-  dist clean help
+.PHONY: all demo test test-sanitized test-threads fuzz test-integration bench lint run-linters \
+  format install dist clean help
