@@ -51,7 +51,7 @@ absl::Status EstimateJobs(Context& context, const EstimateOptions& options, Esti
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(ForEachJob(context, options.jobs, estimate_job));
-  return context.out().WriteText(explanations);
+  return context.out().WriteAside(explanations);
 }
 
 absl::Status ExplainJobs(Context& context, const EstimateOptions& options, Estimator& estimator) {
@@ -59,7 +59,7 @@ absl::Status ExplainJobs(Context& context, const EstimateOptions& options, Estim
     ASSIGN_OR_RETURN(Plan plan, estimator.MakePlan(job));
     ASSIGN_OR_RETURN(const Prediction prediction, estimator.Predict(job, plan));
     if (context.out().format() == "table")
-      return context.out().WriteText(DrawParts(job, plan.setup, prediction));
+      return context.out().WriteAside(DrawParts(job, plan.setup, prediction));
     for (const Json& part : PartRecords(job, prediction))
       RETURN_IF_ERROR(context.out().Write(part));
     return absl::OkStatus();
@@ -87,7 +87,7 @@ absl::Status SearchJobs(Context& context, const EstimateOptions& options, Estima
     if (options.shows_losers) {
       for (const Json& loser : found.losers) RETURN_IF_ERROR(context.out().Write(loser));
     } else if (context.out().format() == "table") {
-      return context.out().WriteText(CountLosers(found.losers));
+      return context.out().WriteAside(CountLosers(found.losers));
     }
     return absl::OkStatus();
   });

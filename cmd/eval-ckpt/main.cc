@@ -6,6 +6,7 @@
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
+#include "lib/eval/stored.h"
 #include "lib/io/signals.h"
 #include "lib/io/store/all_files.h"
 
@@ -25,10 +26,23 @@ absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job&
   return evaluator.Run(request);
 }
 
-absl::Status EvalCkpt(Context& context, const EvalOptions& options) {
+absl::Status ShowStored(Context& context, const EvalOptions& options, Report& report) {
+  const StoredChoice choice = {options.request.tasks, context.arguments().operands,
+                               options.views.baseline};
+  RETURN_IF_ERROR(ForEachStoredResult(context.files(), options.stored, choice, context,
+                                      std::bind_front(&Report::Add, &report)));
+  return report.Finish();
+}
+
+absl::Status EvalCkpt(Context& context, EvalOptions& options) {
+  options.views.compare |= !options.views.baseline.empty();
   ASSIGN_OR_RETURN(EvalRequest request, RequestOfOptions(options, context.arguments()));
+  Report report(context, options.best, request.watch, options.views);
+  if (!options.stored.empty()) return ShowStored(context, options, report);
   if (request.watch) CatchInterrupts();
-  Report report(context.out(), options.best, request.watch, request.with_examples);
+  request.wants_tallies |= context.out().format() == "table";  // It marks ties.
+  if (!request.baseline.empty())
+    RETURN_IF_ERROR(At("--baseline", context.files().Stat(request.baseline).status()));
   Evaluator evaluator(context.files(), context, std::bind_front(&Report::Add, &report));
   ASSIGN_OR_RETURN(const std::vector<Job> beneath, JobsOfOptions(context.files(), options));
   const auto names_paths = [](const Job& job) {

@@ -18,6 +18,29 @@ Option OneOf(Option option, std::vector<std::string> choices) {
   return option;
 }
 
+absl::Status AskForViews(const EvalOptions& options, EvalRequest& request) {
+  const ViewOptions& views = options.views;
+  const bool has_tasks = request.backend != &kAnotherProgram;
+  if (!has_tasks && (views.wrong || views.changed || !views.by.empty() || options.race))
+    return UsageError("--exec gives no examples, which --wrong, --changed, --by and --race need");
+  if (!options.stored.empty() &&
+      (!has_tasks || request.watch || options.race || !request.output_folder.empty()))
+    return UsageError(
+        "--stored evaluates nothing, and takes no --exec, --watch, --race or --output-dir");
+  request.with_examples = views.needs_examples();
+  request.needs_tallies = views.needs_tallies() || options.race;
+  request.wants_tallies = request.needs_tallies || !options.best.empty();
+  request.fields = views.by;
+  request.baseline = views.baseline;
+  if (!options.race) return absl::OkStatus();
+  if (options.best.empty()) return UsageError("--race needs --best METRIC");
+  if (request.watch || !options.shard.empty())
+    return UsageError("--race needs all the checkpoints at once, and takes no --watch or --shard");
+  request.race = options.best;
+  if (request.mode.empty()) request.mode = "all";
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Command EvalCommand(EvalOptions& options) {
@@ -55,13 +78,25 @@ Command EvalCommand(EvalOptions& options) {
             Bounded(
                 {"top-p", "P", "sample among the likeliest tokens that make up P", &options.top_p},
                 1e-9, 1),
-            {"seed", "N", "the seed for sampling (default 0)", &options.seed},
+            {"seed", "N", "the seed for sampling and for --race (default 0)", &options.seed},
             {"chat", "", "put each input through the model's chat template", &options.chat},
             {"training-eval", "", "also give T5X's training-style metrics", &options.training_eval},
             {"examples", "", "print each example before its task's metrics",
-             &request.with_examples},
+             &options.views.all_examples},
+            {"wrong", "", "print the examples whose answers are wrong", &options.views.wrong},
+            {"changed", "", "print the examples whose answers differ from the last checkpoint's",
+             &options.views.changed},
+            {"by", "FIELD", "also give the metrics for each value of this field; repeatable",
+             &options.views.by},
+            {"compare", "", "test each checkpoint against the one before it",
+             &options.views.compare},
+            {"baseline", "PATH", "test each against this one instead", &options.views.baseline},
+            {"stored", "DIR", "show the results in this output folder, and evaluate nothing",
+             &options.stored},
             {"best", "METRIC", "end with the best checkpoint; add :min or :max to say which way",
              &options.best},
+            {"race", "", "find the best with less work, by dropping those that are surely worse",
+             &options.race},
             OneOf({"mode", "MODE", "which of a run's checkpoints", &request.mode},
                   {"specific", "latest", "all"}),
             {"output-dir", "DIR", "keep results here, with T5X's files, and make none twice",
@@ -103,6 +138,7 @@ Command EvalCommand(EvalOptions& options) {
            {"eval-ckpt --task wmt.yaml models/t5-small",
             "eval-ckpt --data dev.jsonl --metrics accuracy,loss runs/a/checkpoint-500",
             "eval-ckpt --mode all --watch --task wmt.yaml --output-dir evals --best bleu runs/a",
+            "eval-ckpt --task wmt.yaml --baseline models/t5-small --by domain runs/a runs/b",
             "eval-ckpt --mode all --output-dir evals runs/a --exec -- python gpu_eval.py {}"},
        .exec_help =
            "let CMD evaluate the checkpoint {}; it prints, last, a JSON object of metrics"};
@@ -120,6 +156,7 @@ absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
     if (!request.tasks.empty()) return UsageError("--exec takes the place of --task");
     request.backend = &kAnotherProgram;
   }
+  RETURN_IF_ERROR(AskForViews(options, request));
   if (!options.fiddle.empty()) {
     return UsageError(
         "a Fiddle config is Python, and is not run. The checkpoint's shapes give the model: name "

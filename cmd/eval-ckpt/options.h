@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cmd/eval-ckpt/views.h"
 #include "lib/cli/options.h"
 #include "lib/eval/request.h"
 #include "lib/json/gin.h"
@@ -12,7 +13,9 @@ namespace trainyard {
 
 struct EvalOptions {
   EvalRequest request;  // Most options go straight here.
-  std::string best, shard, assignment_map, job;
+  std::string best, stored, shard, assignment_map, job;
+  ViewOptions views;
+  bool race = false;
   GinFlags gin;
   std::vector<std::string> fiddle;
   // These become task keys.

@@ -4,71 +4,14 @@
 #include <cmath>
 #include <set>
 
-#include "absl/strings/str_format.h"
-
-#include "lib/base/numbers.h"
+#include "cmd/eval-ckpt/records.h"
 #include "lib/base/suggest.h"
-#include "lib/eval/metrics/metrics.h"
 #include "lib/json/write.h"
 
 namespace trainyard {
-namespace {
 
-Json LabelledRecord(std::string_view kind, const ResultLabel& label, const Json& fields) {
-  Json record = Json::Object({{"kind", kind},
-                              {"checkpoint", label.checkpoint},
-                              {"step", label.step},
-                              {"task", label.task}});
-  if (!label.job.empty()) record.Set("job", label.job);
-  for (const auto& [key, value] : fields.members()) {
-    if (key != "t5x") record.Set(key, value);
-  }
-  return record;
-}
-
-// "23.41 ± 0.52": as many decimals as show two digits of the error.
-std::string WithError(const Json& value, const Json& error) {
-  if (!value.is_number()) return value.is_string() ? value.as_string() : Describe(value);
-  if (!error.is_number() || !(error.as_double() > 0 && error.as_double() < 1e9))
-    return HumanNumber(value.as_double());
-  const int decimals =
-      std::clamp(1 - static_cast<int>(std::floor(std::log10(error.as_double()))), 1, 8);
-  return absl::StrFormat("%.*f ± %.*f", decimals, value.as_double(), decimals, error.as_double());
-}
-
-Json RowOfResult(const Json& record) {
-  Json row = Json::Object({{"task", record["task"]}, {"step", record["step"]}});
-  for (const auto& [key, value] : record["metrics"].members()) {
-    row.Set(key, WithError(value, record["standard_errors"][key]));
-  }
-  if (!record["training_metrics"].is_null())
-    row.Set("training loss", record["training_metrics"]["loss"]);
-  if (!record["examples"].is_null()) row.Set("examples", record["examples"]);
-  for (const char* count : {"truncated", "unfinished"}) {
-    if (record[count].is_int() && record[count] != 0) row.Set(count, record[count]);
-  }
-  row.Set("checkpoint",
-          Cat(TextOr(record["checkpoint"]), record["deleted"] == true ? " (deleted)" : ""));
-  return row;
-}
-
-Json ShownInTable(Json record) {
-  if (record["kind"] == "metrics") return RowOfResult(record);
-  if (record["kind"] == "example") record.Erase("checkpoint");
-  record.Erase("kind");
-  record.Erase("job");
-  return record;
-}
-
-}  // namespace
-
-Report::Report(Output& out, std::string_view best_metric, bool live, bool with_examples)
-    : out_(out), live_(live), with_examples_(with_examples) {
-  if (best_metric.ends_with(":min") || best_metric.ends_with(":max")) {
-    lower_is_better_ = best_metric.ends_with(":min");
-    best_metric.remove_suffix(4);
-  }
-  best_metric_ = best_metric;
+Report::Report(Context& context, std::string_view best, bool live, const ViewOptions& views)
+    : out_(context.out()), goal_(Goal::Parse(best)), views_(views, goal_, context), live_(live) {
   out_.SetTableView(ShownInTable);
 }
 
@@ -76,91 +19,149 @@ absl::Status Report::Add(const ResultLabel& label, const Result& result) {
   Json record = LabelledRecord("metrics", label, result.summary);
   if (label.origin == ResultLabel::kDeleted) {
     record.Set("deleted", true);
-    if (!best_metric_.empty()) Keep(std::move(record));
+    if (!goal_.metric.empty()) Keep(label, result, std::move(record));
     return absl::OkStatus();
   }
-  for (size_t i = 0; with_examples_ && i < result.examples.size(); ++i) {
-    RETURN_IF_ERROR(out_.Write(LabelledRecord("example", label, result.examples[i])));
+  const std::vector<Json> others = views_.Add(label, result);
+  for (const Json& other : others) {
+    if (other["kind"] == "example") RETURN_IF_ERROR(out_.Write(other));
   }
-  record.Set("cached", label.origin == ResultLabel::kStored);
-  if (!label.curve.empty()) record.Set("curve", label.curve);
-  if (live_ || out_.format() != "table") RETURN_IF_ERROR(out_.Write(record));
-  Keep(std::move(record));
+  const bool is_table = out_.format() == "table";
+  if (!label.is_baseline) {
+    record.Set("cached", label.origin == ResultLabel::kStored);
+    if (!label.curve.empty()) record.Set("curve", label.curve);
+    if (live_ || !is_table) RETURN_IF_ERROR(out_.Write(record));
+    Keep(label, result, std::move(record));
+  }
+  for (const Json& other : others) {
+    if (other["kind"] == "example") continue;
+    if (live_ || !is_table) RETURN_IF_ERROR(out_.Write(other));
+    if (is_table) after_table_.push_back(other);
+  }
   return out_.Flush();
 }
 
+// A table marks the best by the first metric, unless the task has the chosen one.
+Goal Report::GoalFor(const Result& result) const {
+  const Json& metrics = result.summary["metrics"];
+  if (!metrics[goal_.metric].is_null() || metrics.members().empty()) return goal_;
+  return Goal::Parse(metrics.members()[0].first);
+}
+
 // A checkpoint that was saved again takes the place of its former self.
-void Report::Keep(Json record) {
+void Report::Keep(const ResultLabel& label, const Result& result, Json record) {
   const auto found = std::ranges::find_if(curves_, [&](const Curve& other) {
-    return other[0]["task"] == record["task"] && other[0]["job"] == record["job"];
+    return other[0].label.task == label.task && other[0].label.job == label.job;
   });
   Curve& curve = found != curves_.end() ? *found : curves_.emplace_back();
-  const Json name =
-      Json::List({record["task"], record["job"], record["checkpoint"], record["step"]});
+  Point point = {label, {result.summary}, std::move(record)};
+  const Tally* tally = result.tallies.Find(GoalFor(result).metric);
+  if (tally != nullptr && (!goal_.metric.empty() || out_.format() == "table"))
+    point.result.tallies = {result.tallies.rows, {*tally}};
+  const Json name = Json::List({label.task, label.job, label.checkpoint, label.step});
   const auto [place, is_new] = places_.emplace(ToJsonText(name), curve.size());
-  (is_new ? curve.emplace_back() : curve[place->second]) = std::move(record);
+  (is_new ? curve.emplace_back() : curve[place->second]) = std::move(point);
 }
 
 // The first of equals, unless it is deleted and another is not. NaN is never the best.
-const Json* Report::BestOf(const Curve& curve, const std::string& metric) const {
-  const bool lower =
-      metric == best_metric_ && lower_is_better_ ? *lower_is_better_ : LowerIsBetter(metric);
-  const Json* best = nullptr;
+const Report::Point* Report::BestOf(const Curve& curve, const Goal& goal) {
+  const Point* best = nullptr;
   double best_merit = -INFINITY;
-  for (const Json& record : curve) {
-    const Json& value = record["metrics"][metric];
-    const double merit = value.is_number() ? value.as_double() * (lower ? -1 : 1) : NAN;
-    const bool stands_in = best != nullptr && merit == best_merit && (*best)["deleted"] == true;
+  for (const Point& point : curve) {
+    const double merit = point.record["partial"] == true ? NAN : goal.MeritOf(point.result);
+    const bool stands_in =
+        best != nullptr && merit == best_merit && best->record["deleted"] == true;
     if (!(merit > best_merit) && !stands_in) continue;
-    best = &record;
+    best = &point;
     best_merit = merit;
   }
   return best;
 }
 
+// The best was picked from many, so the others share the doubt. One that has no test ties. Nullopt
+// if none has one.
+Report::Ties Report::TiesOf(const Curve& curve, const Point& best, const Goal& goal) {
+  std::vector<const Point*> ties;
+  bool has_test = curve.size() == 1;
+  for (const Point& point : curve) {
+    if (&point == &best) continue;
+    std::optional<bool> is_worse = true;
+    if (point.record["partial"] != true && goal.MeritOf(point.result) > -INFINITY) {
+      is_worse = IsSurelyWorse(point.result, best.result, goal,
+                               kDoubt / static_cast<double>(curve.size() - 1));
+    }
+    has_test |= is_worse.has_value();
+    if (!is_worse.value_or(false)) ties.push_back(&point);
+  }
+  return has_test ? Ties(ties) : std::nullopt;
+}
+
 absl::Status Report::WriteTable(const Curve& curve) {
-  const Json::Members& metrics = curve.back()["metrics"].members();
-  const bool has_chosen = !curve.back()["metrics"][best_metric_].is_null();
-  const std::string metric = has_chosen || metrics.empty() ? best_metric_ : metrics[0].first;
-  const Json* best = curve.size() > 1 && has_all_ ? BestOf(curve, metric) : nullptr;
-  if (best != nullptr)
-    best_checkpoints_.emplace(TextOr((*best)["checkpoint"]), (*best)["deleted"] == true);
+  const Goal goal = GoalFor(curve.back().result);
+  const Point* best = curve.size() > 1 && has_all_ ? BestOf(curve, goal) : nullptr;
+  Ties ties;
+  if (best != nullptr) {
+    best_checkpoints_.emplace(best->label.checkpoint, best->record["deleted"] == true);
+    ties = TiesOf(curve, *best, goal);
+  }
   RETURN_IF_ERROR(out_.WriteText(""));
-  for (const Json& record : curve) {
-    Json row = RowOfResult(record);
-    if (best != nullptr) row.Set("best", &record == best ? "← " + metric : "");
+  for (const Point& point : curve) {
+    Json row = RowOfResult(point.record);
+    const bool is_tie = ties && std::ranges::count(*ties, &point) > 0;
+    if (best != nullptr)
+      row.Set("best", &point == best ? "← " + goal.metric : is_tie ? "ties" : "");
     RETURN_IF_ERROR(out_.Write(row));
   }
   return absl::OkStatus();
 }
 
+absl::Status Report::WriteBest(const Curve& curve, const Point& best) {
+  best_checkpoints_.emplace(best.label.checkpoint, best.record["deleted"] == true);
+  Json steps, paths;
+  if (const Ties ties = TiesOf(curve, best, goal_)) {
+    steps = paths = Json::List();
+    for (const Point* tie : *ties) {
+      steps.Push(tie->label.step);
+      paths.Push(tie->label.checkpoint);
+    }
+  }
+  Json fields = Json::Object({{"metric", goal_.metric},
+                              {"value", best.record["metrics"][goal_.metric]},
+                              {"ties", steps},
+                              {"tied_checkpoints", paths}});
+  if (best.record["deleted"] == true) fields.Set("deleted", true);
+  return out_.Write(LabelledRecord("best", best.label, fields));
+}
+
 absl::Status Report::Finish() {
+  views_.Finish();
   const bool is_table = out_.format() == "table";
   std::set<std::string> known;
   for (const Curve& curve : curves_) {
     if (is_table) RETURN_IF_ERROR(WriteTable(curve));
-    for (const Json& record : curve) {
-      for (const auto& [key, value] : record["metrics"].members()) known.insert(key);
+    for (const Point& point : curve) {
+      for (const auto& [key, value] : point.record["metrics"].members()) known.insert(key);
     }
   }
-  if (best_metric_.empty() || curves_.empty() || !has_all_) return absl::OkStatus();
-  if (!known.contains(best_metric_)) return UsageError("--best: ", NotOneOf(best_metric_, known));
+  std::ranges::stable_sort(after_table_, {}, [](const Json& record) {
+    return std::tuple(record["kind"] != "group", !record["field"].is_null(),
+                      TextOr(record["task"]));
+  });
+  for (size_t i = 0; i < after_table_.size(); ++i) {
+    if (i > 0 && after_table_[i]["field"].is_null() != after_table_[i - 1]["field"].is_null())
+      RETURN_IF_ERROR(out_.WriteText(""));
+    RETURN_IF_ERROR(out_.Write(after_table_[i]));
+  }
+  if (goal_.metric.empty() || curves_.empty() || !has_all_) return absl::OkStatus();
+  if (!known.contains(goal_.metric)) return UsageError("--best: ", NotOneOf(goal_.metric, known));
   bool found = false;
   for (const Curve& curve : curves_) {
-    const Json* best = BestOf(curve, best_metric_);
+    const Point* best = BestOf(curve, goal_);
     found |= best != nullptr;
-    if (best == nullptr || is_table) continue;
-    best_checkpoints_.emplace(TextOr((*best)["checkpoint"]), (*best)["deleted"] == true);
-    Json record = Json::Object({{"kind", "best"}});
-    for (const char* key : {"checkpoint", "step", "task"}) record.Set(key, (*best)[key]);
-    if (!(*best)["job"].is_null()) record.Set("job", (*best)["job"]);
-    record.Set("metric", best_metric_);
-    record.Set("value", (*best)["metrics"][best_metric_]);
-    if ((*best)["deleted"] == true) record.Set("deleted", true);
-    RETURN_IF_ERROR(out_.Write(record));
+    if (best != nullptr && !is_table) RETURN_IF_ERROR(WriteBest(curve, *best));
   }
   return found ? absl::OkStatus()
-               : InvalidError("--best: no checkpoint has a finite ", best_metric_);
+               : InvalidError("--best: no checkpoint has a finite ", goal_.metric);
 }
 
 }  // namespace trainyard

@@ -70,9 +70,8 @@ absl::Status Plot(Context& context, const TensorOptions& options,
                    ChartsOfCurves(curves, targets.size() > 1, options.plot));
   if (charts.empty()) return absl::OkStatus();
   if (to_file) return WriteSvg(context, options.svg_path, charts);
-  return context.out().WriteText(options.svg_path == "-"
-                                     ? SvgCharts(charts)
-                                     : TerminalCharts(charts, options.width.value_or(80), color));
+  if (options.svg_path == "-") return context.out().WriteText(SvgCharts(charts));
+  return context.out().WriteAside(TerminalCharts(charts, options.width.value_or(80), color));
 }
 
 }  // namespace trainyard

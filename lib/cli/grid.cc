@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
+
 #include "lib/base/numbers.h"
 #include "lib/base/strings.h"
 #include "lib/base/utf8.h"
@@ -52,7 +54,27 @@ std::string TableHeading(std::string_view column) {
   return Printable(column);
 }
 
+// So that it reads as it is written. An underscore inside a word means nothing.
+std::string MarkdownText(std::string_view text) {
+  std::string escaped;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_inside = i > 0 && i + 1 < text.size() && absl::ascii_isalnum(text[i - 1]) &&
+                           absl::ascii_isalnum(text[i + 1]);
+    const bool opens_tag = text[i] == '<' && !text.substr(i).starts_with("< ");
+    if (std::string_view("\\|*`[]&~$").find(text[i]) != std::string_view::npos || opens_tag ||
+        (text[i] == '_' && !is_inside))
+      escaped += '\\';
+    escaped += text[i];
+  }
+  return escaped;
+}
+
 }  // namespace
+
+std::string Grid::Heading(std::string_view column) const {
+  if (style_ == Style::kCsv) return CsvText(column);
+  return style_ == Style::kTable ? TableHeading(column) : MarkdownText(TableHeading(column));
+}
 
 void Grid::Add(const Json& row) { AddCells("", row, rows_.emplace_back()); }
 
@@ -64,13 +86,14 @@ void Grid::AddCells(const std::string& prefix, const Json& object, Cells& cells)
       continue;
     }
     const size_t at = std::ranges::find(columns_, name, &Column::name) - columns_.begin();
-    if (at == columns_.size()) columns_.push_back({name, DisplayWidth(TableHeading(name))});
+    if (at == columns_.size()) columns_.push_back({name, DisplayWidth(Heading(name))});
     cells.resize(std::max(cells.size(), at + 1));
     if (style_ == Style::kCsv) {
       cells[at] = CsvCell(value);
       continue;
     }
     cells[at] = TableCell(name, value);
+    if (style_ == Style::kMarkdown) cells[at] = MarkdownText(cells[at]);
     columns_[at].width = std::max(columns_[at].width, DisplayWidth(cells[at]));
     columns_[at].numeric &= value.is_number() || value.is_null();
   }
@@ -84,8 +107,10 @@ void Grid::AppendLine(const Cells& cells, std::string& out) const {
       continue;
     }
     const std::string padding(columns_[i].width - DisplayWidth(cell), ' ');
-    out += columns_[i].numeric ? Cat(padding, cell, "  ") : Cat(cell, padding, "  ");
+    const std::string padded = columns_[i].numeric ? Cat(padding, cell) : Cat(cell, padding);
+    out += style_ == Style::kMarkdown ? Cat("| ", padded, " ") : padded + "  ";
   }
+  if (style_ == Style::kMarkdown) out += '|';
   while (style_ == Style::kTable && out.ends_with(' ')) out.pop_back();
   out += '\n';
 }
@@ -95,10 +120,13 @@ void Grid::Render(std::string& out) {
   if (columns_in_header_ != columns_.size()) {
     if (printed_any_) out += '\n';
     Cells header;
-    for (const Column& column : columns_) {
-      header.push_back(style_ == Style::kCsv ? CsvText(column.name) : TableHeading(column.name));
-    }
+    for (const Column& column : columns_) header.push_back(Heading(column.name));
     AppendLine(header, out);
+    if (style_ == Style::kMarkdown) {
+      for (const Column& column : columns_)
+        out += Cat("|", std::string(column.width + 1, '-'), column.numeric ? ":" : "-");
+      out += "|\n";
+    }
     columns_in_header_ = columns_.size();
     printed_any_ = true;
   }

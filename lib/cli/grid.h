@@ -7,7 +7,7 @@
 
 namespace trainyard {
 
-// Lays rows out as an aligned table for people, or as CSV.
+// Lays rows out as an aligned table for people, as the same in Markdown, or as CSV.
 //
 // A row is an object. Nested objects become dotted columns, and lists are written as JSON. Rows
 // wait until Render, so that columns and widths suit them all; later rows continue under the same
@@ -17,8 +17,10 @@ namespace trainyard {
 // to five digits, control characters are escaped and long cells are cut. CSV loses nothing.
 class Grid {
  public:
-  enum class Style { kTable, kCsv };
+  enum class Style { kTable, kCsv, kMarkdown };
   explicit Grid(Style style) : style_(style) {}
+
+  Style style() const { return style_; }
 
   void Add(const Json& row);
   size_t waiting_rows() const { return rows_.size(); }
@@ -36,6 +38,7 @@ class Grid {
   };
   using Cells = std::vector<std::string>;
 
+  std::string Heading(std::string_view column) const;
   void AddCells(const std::string& prefix, const Json& object, Cells& cells);
   void AppendLine(const Cells& cells, std::string& out) const;
 

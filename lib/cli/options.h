@@ -48,7 +48,7 @@ struct Command {
   std::vector<Option> options;
   std::vector<std::string> examples;  // Shell lines.
   // What --format takes. The first is the default, and the second the default on a terminal.
-  std::vector<std::string> formats = {"json", "table", "csv"};
+  std::vector<std::string> formats = {"json", "table", "csv", "markdown"};
   // What `--exec -- CMD ARG...` does, if the command has it.
   std::string exec_help;
 };

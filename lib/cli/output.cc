@@ -10,15 +10,17 @@ constexpr size_t kMaxWaitingRows = 2000;
 
 }  // namespace
 
-Output::Output(std::string format, Sink sink, std::string file)
-    : format_(std::move(format)),
+Output::Output(const std::string& format, Sink sink, std::string file)
+    : format_(format == "markdown" ? "table" : format),
       file_(std::move(file)),
       sink_(std::move(sink)),
       table_view_([](Json record) {
         record.Erase("kind");
         return record;
       }),
-      grid_(format_ == "csv" ? Grid::Style::kCsv : Grid::Style::kTable) {}
+      grid_(format == "csv"        ? Grid::Style::kCsv
+            : format == "markdown" ? Grid::Style::kMarkdown
+                                   : Grid::Style::kTable) {}
 
 void Output::AddToGrid(const Json& record) {
   if (format_ == "csv") return grid_.Add(record);
@@ -48,6 +50,11 @@ absl::Status Output::WriteText(std::string_view text) {
   }
   if (Flush().ok()) status_ = sink_(text);
   return status_;
+}
+
+absl::Status Output::WriteAside(std::string_view text) {
+  if (grid_.style() != Grid::Style::kMarkdown || text.empty()) return WriteText(text);
+  return WriteText(Cat("\n```\n", text.substr(text.starts_with('\n') ? 1 : 0), "```\n"));
 }
 
 absl::Status Output::FlushIfFull() {

@@ -18,12 +18,13 @@ class Output {
   // What a table shows of a record: a row, a list of rows, or null for nothing.
   using TableView = std::function<Json(const Json& record)>;
 
-  Output(std::string format, Sink sink, std::string file = "");
+  Output(const std::string& format, Sink sink, std::string file = "");
 
   // The local file that -o names; empty if it goes anywhere else.
   const std::string& file() const { return file_; }
 
   // "json", "table", "csv", or one of the command's own, which it writes with WriteText.
+  // Markdown is a "table" that is drawn in another way.
   const std::string& format() const { return format_; }
 
   // Without a view, a table shows every field but `kind`. Each kind gets a table of its own.
@@ -33,6 +34,8 @@ class Output {
 
   // Text that is already formatted, line ends included. It ends any table before it.
   absl::Status WriteText(std::string_view text);
+  // The same for words or a drawing that go with the tables. Markdown has them in a code block.
+  absl::Status WriteAside(std::string_view text);
 
   absl::Status Flush();
   const absl::Status& status() const { return status_; }

@@ -114,7 +114,8 @@ absl::Status Archive::Add(Slot& slot, const Result& result) {
 }
 
 absl::StatusOr<std::vector<Archive::Deleted>> Archive::FindDeleted(const Slot& slot, Work& work,
-                                                                   Backend& backend) {
+                                                                   Backend& backend,
+                                                                   bool with_tallies) {
   std::vector<Deleted> deleted;
   for (const LedgerEntry& entry : slot.curve.Points(ledger_)) {
     // A damaged one is reported when the curve is written.
@@ -129,7 +130,11 @@ absl::StatusOr<std::vector<Archive::Deleted>> Archive::FindDeleted(const Slot& s
     if (!is_comparable && entry.curve.empty()) {
       ASSIGN_OR_RETURN(is_comparable, HoldsStill(entry, work, backend));
     }
-    deleted.push_back({path, entry.step, stored.result, is_comparable});
+    Result result = with_tallies
+                        ? ledger_.Read(entry, /*with_examples=*/true).value_or(stored).result
+                        : stored.result;
+    result.examples = {};
+    deleted.push_back({path, entry.step, std::move(result), is_comparable});
   }
   return deleted;
 }

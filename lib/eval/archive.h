@@ -44,7 +44,8 @@ class Archive {
   absl::Status Add(Slot& slot, const Result& result);
 
   // The curve's points whose checkpoints are gone, and whether each was measured as the slot's is.
-  absl::StatusOr<std::vector<Deleted>> FindDeleted(const Slot& slot, Work& work, Backend& backend);
+  absl::StatusOr<std::vector<Deleted>> FindDeleted(const Slot& slot, Work& work, Backend& backend,
+                                                   bool with_tallies);
 
   // Writes the result's own files. Those of its whole curve wait for PublishChangedCurves, which
   // costs more as curves grow: call that when it is due, and before a pause.

@@ -62,7 +62,10 @@ class TaskEvaluation {
     }
     for (size_t i = 0; options_.with_examples && i < examples_.size(); ++i) {
       ASSIGN_OR_RETURN(result.examples.emplace_back(), At(examples_[i].place, ExampleFields(i)));
+      if (!metrics.right.empty())
+        result.examples[i].Set("right", static_cast<bool>(metrics.right[i]));
     }
+    result.tallies = std::move(metrics.tallies);
     return result;
   }
 

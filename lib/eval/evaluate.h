@@ -21,6 +21,8 @@ struct LoadedTask {
   uint64_t tokens_hash = 0;  // Of `encoded`.
   BadRows unread, refused;   // The second by this model's template or limits.
   std::vector<Example> all;  // While some are refused, and so not among `examples`.
+
+  const std::vector<Example>& all_examples() const { return all.empty() ? examples : all; }
 };
 
 absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task, Warnings& warnings);

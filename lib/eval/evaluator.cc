@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "lib/eval/compare/groups.h"
 #include "lib/io/signals.h"
 #include "lib/run/model_folder.h"
 #include "lib/run/run_end.h"
@@ -25,20 +26,40 @@ uint64_t VersionOfWeights(FileSystem& files, const std::string& path) {
   return weights ? files.Stat(*weights).value_or(FileInfo()).version : 0;
 }
 
+// Requests that agree on it share their tasks and data.
+Json SourceOfWork(const EvalRequest& request) {
+  const TaskOptions& options = request.task_options;
+  return Json::List({Json::ListOf(request.tasks), options.overrides,
+                     options.split.empty() ? "test" : options.split});
+}
+
+absl::Status CheckFields(const Work& work, std::span<const std::string> fields) {
+  std::vector<const Json*> rows;
+  rows.reserve(work.task.examples.size());
+  for (const Example& example : work.task.examples) rows.push_back(&example.row);
+  for (const std::string& field : fields) RETURN_IF_ERROR(At(work.name, CheckField(rows, field)));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-// The checkpoint in hand.
-struct Evaluator::Subject {
-  const EvalRequest& request;
-  Pick pick;
-  uint64_t weights_version;
-  std::unique_ptr<Backend> backend;
-};
+ResultLabel Evaluator::LabelOf(const EvalRequest& request, const Pick& pick, const Work& work) {
+  return {.checkpoint = pick.path,
+          .step = pick.step,
+          .task = work.name,
+          .job = request.job,
+          .run = pick.run,
+          .is_baseline = request.is_baseline};
+}
 
 absl::Status Evaluator::Run(const EvalRequest& request) {
   if (request.fallback_to_scratch && !request.fallback_seed) {
     return UsageError("fallback_to_scratch needs a seed: --fallback-init-rng N");
   }
+  if (!entrants_.empty() && (request.job != entrants_[0].request.job ||
+                             request.output_folder != entrants_[0].request.output_folder ||
+                             SourceOfWork(request) != work_source_))
+    RunRace();
   RETURN_IF_ERROR(Prepare(request));
   for (size_t i = 0; i < request.paths.size() && !diagnostics_.stopped(); ++i) {
     const std::string& path = request.paths[i];
@@ -67,6 +88,7 @@ bool Evaluator::Watch() {
 }
 
 absl::Status Evaluator::Finish() {
+  RunRace();
   diagnostics_.Report(PublishChangedCurves());
   if (left_ == 0) return absl::OkStatus();
   return InvalidError("interrupted with ", left_, left_ == 1 ? " checkpoint" : " checkpoints",
@@ -111,15 +133,18 @@ absl::Status Evaluator::PublishChangedCurves() {
 }
 
 absl::Status Evaluator::LoadWork(const EvalRequest& request) {
-  const TaskOptions& options = request.task_options;
-  const Json source = Json::List({Json::ListOf(request.tasks), options.overrides,
-                                  options.split.empty() ? "test" : options.split});
+  const Json source = SourceOfWork(request);
   if (source == work_source_) return absl::OkStatus();
   work_source_ = source;
   CloseArchive();  // T5X may have left results of the new tasks.
   load_ = {};
+  has_baseline_ = false;
   ASSIGN_OR_RETURN(load_, request.backend->load_work(files_, request, diagnostics_));
   for (const std::string& note : load_.notes) NoteOnce(note);
+  for (const Work& work : load_.work) {
+    if (const absl::Status lack = CheckFields(work, request.fields); !lack.ok())
+      return UsageError(lack.message());
+  }
   return absl::OkStatus();
 }
 
@@ -130,6 +155,10 @@ absl::Status Evaluator::VisitCheckpoint(const EvalRequest& request, const Pick& 
     ++left_;
     return absl::OkStatus();
   }
+  if (!request.race.empty()) {
+    entrants_.push_back({request, pick});
+    return absl::OkStatus();
+  }
   // Results that are stored need no weights, so with a ledger we read ahead only once one was not.
   std::jthread reader;
   if (!next.empty() && (!archive_ || computed_last_))
@@ -137,50 +166,94 @@ absl::Status Evaluator::VisitCheckpoint(const EvalRequest& request, const Pick& 
   computed_last_ = false;
   const absl::Status status = EvaluateCheckpoint(request, pick);
   const bool vanished = !status.ok() && absl::IsNotFound(files_.Stat(pick.path).status());
+  EvaluateBaseline(request);
   if (archive_ && archive_->is_due()) diagnostics_.Report(PublishChangedCurves());
   return vanished ? MissingError(pick.path, ": was deleted before it could be evaluated") : status;
 }
 
-absl::Status Evaluator::EvaluateCheckpoint(const EvalRequest& request, const Pick& pick) {
+// It comes after the first checkpoint, whose run should have the first place in the output folder.
+void Evaluator::EvaluateBaseline(const EvalRequest& request) {
+  if (request.baseline.empty() || std::exchange(has_baseline_, true)) return;
+  EvalRequest own = request;
+  own.paths = {request.baseline};
+  own.is_baseline = true;
+  own.mode = own.race = "";
+  own.watch = false;
+  own.idle_timeout_seconds.reset();
+  own.shard = {};
+  const int64_t turn = lone_checkpoints_;
+  diagnostics_.Report(Run(own));
+  lone_checkpoints_ = turn;
+}
+
+absl::StatusOr<Evaluator::Subject> Evaluator::OpenSubject(const EvalRequest& request,
+                                                          const Pick& pick) {
   Subject subject = {request, pick, VersionOfWeights(files_, pick.path)};
   ASSIGN_OR_RETURN(subject.backend, request.backend->open(files_, request, pick.path));
   if (subject.backend->stored_step()) subject.pick.step = subject.backend->stored_step();
+  return subject;
+}
+
+absl::Status Evaluator::CheckUnchanged(const Pick& pick, uint64_t weights_version) {
+  const uint64_t version = weights_version == 0 ? 0 : VersionOfWeights(files_, pick.path);
+  if (version == 0 || version == weights_version) return absl::OkStatus();
+  return absl::AbortedError(Cat(pick.path, ": was saved again while it was evaluated"));
+}
+
+absl::Status Evaluator::EvaluateCheckpoint(const EvalRequest& request, const Pick& pick) {
+  ASSIGN_OR_RETURN(Subject subject, OpenSubject(request, pick));
   for (size_t i = 0; i < load_.work.size() && !diagnostics_.stopped(); ++i) {
     absl::Status status = Obtain(subject, load_.work[i]);
-    for (const std::string& note : subject.backend->TakeNotes()) NoteOnce(note);
-    for (const std::string& warning : subject.backend->TakeWarnings()) diagnostics_.Warn(warning);
+    PassOnNotes(*subject.backend);
     if (subject.backend->is_broken() || absl::IsAborted(status)) return status;
     diagnostics_.Report(status);
   }
   return absl::OkStatus();
 }
 
-absl::Status Evaluator::Obtain(Subject& subject, Work& work) {
+absl::StatusOr<Archive::Slot> Evaluator::Locate(Subject& subject, Work& work) {
+  const auto open = [&](const std::string& path) {
+    return subject.request.backend->open(files_, subject.request, path);
+  };
+  ASSIGN_OR_RETURN(Archive::Slot slot,
+                   archive_->Locate(subject.pick, work, *subject.backend, open));
+  if (slot.curve.is_new && !slot.curve.is_plain) {
+    diagnostics_.Note(Cat(subject.pick.run, ": this curve of ", work.name, " is kept in ",
+                          MetricsPath(slot.curve)));
+  }
+  return slot;
+}
+
+absl::StatusOr<std::optional<Result>> Evaluator::FindStored(Subject& subject, Work& work,
+                                                            Archive::Slot& slot) {
+  const EvalRequest& request = subject.request;
+  ASSIGN_OR_RETURN(
+      std::optional<Result> result,
+      archive_->Find(slot, work, *subject.backend, request.with_examples || request.wants_tallies));
+  if (result && request.needs_tallies && result->tallies.empty() && !work.task.examples.empty())
+    result.reset();
+  return result;
+}
+
+absl::Status Evaluator::Obtain(Subject& subject, Work& work, Memo* memo) {
   const EvalRequest& request = subject.request;
   const Pick& pick = subject.pick;
-  ResultLabel label = {pick.path, pick.step, work.name, request.job};
+  ResultLabel label = LabelOf(request, pick, work);
   std::optional<Archive::Slot> slot;
   std::optional<Result> result;
   if (archive_) {
-    const auto open = [&](const std::string& path) {
-      return request.backend->open(files_, request, path);
-    };
-    ASSIGN_OR_RETURN(slot, archive_->Locate(pick, work, *subject.backend, open));
+    ASSIGN_OR_RETURN(slot, Locate(subject, work));
     label.curve = MetricsPath(slot->curve);
-    if (slot->curve.is_new && !slot->curve.is_plain)
-      diagnostics_.Note(Cat(pick.run, ": this curve of ", work.name, " is kept in ", label.curve));
     if (pick.is_of_all) RETURN_IF_ERROR(RecallDeleted(subject, work, *slot));
-    ASSIGN_OR_RETURN(result, archive_->Find(*slot, work, *subject.backend, request.with_examples));
+    ASSIGN_OR_RETURN(result, FindStored(subject, work, *slot));
   }
   const bool cached = result.has_value();
   absl::Status kept;  // A result that cannot be stored is still shown.
   if (!cached) {
     computed_last_ = true;
     absl::StatusOr<Result> made =
-        subject.backend->Evaluate(work, request.with_examples || archive_, diagnostics_);
-    const uint64_t version = VersionOfWeights(files_, pick.path);
-    if (version != 0 && version != subject.weights_version)
-      return absl::AbortedError(Cat(pick.path, ": was saved again while it was evaluated"));
+        subject.backend->Evaluate(work, {request.with_examples || archive_, memo}, diagnostics_);
+    RETURN_IF_ERROR(CheckUnchanged(pick, subject.weights_version));
     ASSIGN_OR_RETURN(result, std::move(made));
     if (slot) kept = archive_->Add(*slot, *result);
     if (slot) kept.Update(subject.backend->Describe(load_.work, slot->curve.folder));
@@ -202,7 +275,8 @@ absl::Status Evaluator::RecallDeleted(Subject& subject, Work& work, const Archiv
   const std::string file = MetricsPath(slot.curve);
   const uint64_t final_model = VersionOfWeights(files_, subject.pick.run);
   if (!recalled_.emplace(file, subject.request.job, final_model).second) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto deleted, archive_->FindDeleted(slot, work, *subject.backend));
+  ASSIGN_OR_RETURN(const auto deleted, archive_->FindDeleted(slot, work, *subject.backend,
+                                                             subject.request.wants_tallies));
   for (const Archive::Deleted& one : deleted) {
     if (!one.is_comparable) {
       NoteOnce(Cat(file,
@@ -215,6 +289,11 @@ absl::Status Evaluator::RecallDeleted(Subject& subject, Work& work, const Archiv
     }
   }
   return absl::OkStatus();
+}
+
+void Evaluator::PassOnNotes(Backend& backend) {
+  for (const std::string& note : backend.TakeNotes()) NoteOnce(note);
+  for (const std::string& warning : backend.TakeWarnings()) diagnostics_.Warn(warning);
 }
 
 void Evaluator::NoteOnce(const std::string& note) {

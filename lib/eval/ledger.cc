@@ -1,16 +1,79 @@
 #include "lib/eval/ledger.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/numbers.h"
 #include "lib/io/path.h"
 #include "lib/json/json_lines.h"
 #include "lib/json/write.h"
 
 namespace trainyard {
+namespace {
+
+// With no terms yet. One whose formula is of a later release is of no use, and then nor is any.
+std::vector<Tally> TalliesInHeader(const Json& header) {
+  std::vector<Tally> tallies;
+  for (const Json& one : header["tallies"].items()) {
+    tallies.push_back(
+        {std::string(TextOr(one["key"])),
+         FindFormula(TextOr(one["formula"])),
+         {},
+         NumberOr(one["scale"], 1),
+         static_cast<int>(std::clamp<int64_t>(IntOr(one["classes"], 0), 0, 1 << 20))});
+    if (tallies.back().formula == nullptr) return {};
+  }
+  return tallies;
+}
+
+// Moves them out of an example's line. False if they are not all there.
+bool TakeTerms(Json& example, Tallies& tallies) {
+  const Json::Array& all = example["terms"].items();
+  for (size_t i = 0; i < tallies.metrics.size(); ++i) {
+    Tally& tally = tallies.metrics[i];
+    if (i >= all.size() || all[i].items().size() != tally.formula->terms) return false;
+    Terms& terms = tally.terms.emplace_back();
+    for (const Json& term : all[i].items()) terms.push_back(NumberOr(term, NAN));
+  }
+  const std::string_view row = TextOr(example["row"]);
+  if (!tallies.metrics.empty())
+    std::from_chars(row.data(), row.data() + row.size(), tallies.rows.emplace_back(), 16);
+  example.Erase("row");
+  example.Erase("terms");
+  return true;
+}
+
+std::string LedgerText(const StoredResult& stored) {
+  const Result& result = stored.result;
+  Json header = Json::Object({{"version", kLedgerVersion},
+                              {"checkpoint", stored.checkpoint},
+                              {"weights", stored.weights},
+                              {"measure", stored.measure},
+                              {"summary", result.summary}});
+  for (const Tally& tally : result.tallies.metrics) {
+    header.Slot("tallies").Push(Json::Object({{"key", tally.key},
+                                              {"formula", tally.formula->name},
+                                              {"scale", tally.scale},
+                                              {"classes", tally.classes}}));
+  }
+  std::string text = ToJsonText(header) + "\n";
+  for (size_t i = 0; i < result.examples.size(); ++i) {
+    Json line = result.examples[i];
+    if (!result.tallies.empty()) line.Set("row", HexHash(result.tallies.rows[i]));
+    for (const Tally& tally : result.tallies.metrics)
+      line.Slot("terms").Push(Json::ListOf(tally.terms[i]));
+    AppendJson(line, text);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace
 
 std::string Ledger::FolderOf(const std::string& task) const {
   return JoinPath(folder_, "ledger/results/" + task);
@@ -74,9 +137,11 @@ absl::StatusOr<StoredResult> Ledger::Read(const LedgerEntry& entry, bool with_ex
                                              std::string(TextOr(header["weights"])),
                                              std::string(TextOr(header["measure"]))};
   const int64_t examples = with_examples ? IntOr(header["summary"]["examples"], 0) : 0;
+  if (examples > 0) stored.result.tallies.metrics = TalliesInHeader(header);
   while (std::ssize(stored.result.examples) < examples) {
     absl::StatusOr<std::optional<Json>> example = NextJsonLine(lines);
-    if (!example.ok() || !*example) return damaged();
+    if (!example.ok() || !*example || !TakeTerms(**example, stored.result.tallies))
+      return damaged();
     stored.result.examples.push_back(**std::move(example));
   }
   return stored;
@@ -91,13 +156,7 @@ absl::StatusOr<LedgerEntry> Ledger::Add(LedgerEntry entry, const StoredResult& s
     if (!earlier.empty() && earlier.back().time_ns < INT64_MAX)
       entry.time_ns = std::max(entry.time_ns, earlier.back().time_ns + 1);
   }
-  std::string text = ToJsonText(Json::Object({{"version", kLedgerVersion},
-                                              {"checkpoint", stored.checkpoint},
-                                              {"weights", stored.weights},
-                                              {"measure", stored.measure},
-                                              {"summary", stored.result.summary}}));
-  for (const Json& example : stored.result.examples) AppendJson(example, text += '\n');
-  RETURN_IF_ERROR(files_.PutAtomic(PathOf(entry), text += '\n'));
+  RETURN_IF_ERROR(files_.PutAtomic(PathOf(entry), LedgerText(stored)));
   tasks_[entry.task].entries.insert(entry);
   return entry;
 }

@@ -6,12 +6,13 @@
 // several processes need no lock:
 //
 //   ledger/results/TASK/STEP_TIME_KEY-CURVE.jsonl
-//     line 1  {"version":2,"checkpoint":PATH,"weights":HASH,"measure":HASH,"summary":{...}}
-//     others  one example each
+//     line 1  {"version":2,"checkpoint":PATH,"weights":HASH,"measure":HASH,"summary":{...},
+//              "tallies":[{"key":METRIC,"formula":NAME,"scale":N,"classes":N},...]}
+//     others  one example each, with its "row" and its "terms" for each tally
 //
 // TIME is in nanoseconds since 1970. KEY and the two hashes are those of a Basis (backend.h), and
 // CURVE is a Curve's id (curves.h). Version 1 has no CURVE and no hashes. Nor has a result taken
-// over from T5X's own files, whose KEY is "t5x" and whose TIME is 0.
+// over from T5X's own files, whose KEY is "t5x" and whose TIME is 0. Any result may lack tallies.
 
 #include <cstdint>
 #include <map>

@@ -45,6 +45,13 @@ struct EvalRequest {
   std::optional<double> idle_timeout_seconds;
   Shard shard;
   bool with_examples = false;
+  // Whether results should come with their tallies, if they have any; and whether a stored one that
+  // has none is made again for that.
+  bool wants_tallies = false, needs_tallies = false;
+  std::vector<std::string> fields;  // The data must have these.
+  std::string baseline;             // A checkpoint to evaluate as well, for comparison.
+  bool is_baseline = false;
+  std::string race;  // The goal, as Goal::Parse takes it, if checkpoints are to race.
 
   LoadOptions load_options() const;
 };

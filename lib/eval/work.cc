@@ -38,7 +38,9 @@ absl::StatusOr<TaskWork> LoadTasks(FileSystem& files, const EvalRequest& request
   }
   if (request.tasks.empty()) {
     if (options.overrides["data"].is_null())
-      return UsageError("say what to evaluate with --task FILE, --data FILE or --exec");
+      return UsageError(
+          "say what to evaluate with --task FILE, --data FILE or --exec; or what to show with "
+          "--stored DIR");
     const std::string name(Stem(options.overrides["data"].as_string()));
     ASSIGN_OR_RETURN(Task task,
                      MakeTask(Json::Object({{"name", name}}), "--data", "", options, warnings));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lib/eval/compare/paired.h"
 #include "lib/eval/metrics/words.h"
 #include "lib/formats/table/record_source.h"
 #include "lib/io/local_file_system.h"
@@ -55,6 +56,31 @@ TEST_CASE("metrics equal sacrebleu's, rouge-score's, scikit-learn's and SciPy's"
   const std::unique_ptr<RecordSource> cases = Must(OpenRecords(files, "testdata/metrics.jsonl"));
   int count = 0;
   for (; const std::optional<Json> known = Must(cases->Next()); ++count) CheckCase(*known);
+  CHECK(count == 6);
+}
+
+TEST_CASE("paired tests equal SciPy's, and come near its resamplings", "[metrics]") {
+  LocalFileSystem files;
+  const std::unique_ptr<RecordSource> cases = Must(OpenRecords(files, "testdata/paired.jsonl"));
+  int count = 0;
+  for (; const std::optional<Json> next = Must(cases->Next()); ++count) {
+    const Json& known = *next;
+    const auto tally = [&](const char* side) {
+      return *MetricsOfCase(Json::Object({{"task", known["task"]}, {"examples", known[side]}}))
+                  .tallies.Find(known["key"].as_string());
+    };
+    CAPTURE(count, known["key"].as_string());
+    const Difference found = PairedDifference(tally("a"), tally("b"));
+    CHECK(found.value == Approx(known["difference"].as_double()).epsilon(1e-9));
+    if (known["p"].is_number()) {
+      CHECK(*found.standard_error == Approx(known["error"].as_double()).epsilon(1e-9));
+      CHECK(*found.p_value == Approx(known["p"].as_double()).epsilon(1e-9));
+    } else {
+      CHECK(*found.standard_error == Approx(known["near_error"].as_double()).epsilon(0.05));
+      CHECK(*found.p_value == Approx(known["near_p"].as_double()).epsilon(0.25).margin(0.005));
+    }
+    CHECK(PairedDifference(tally("a"), tally("a")).p_value == 1);
+  }
   CHECK(count == 6);
 }
 

@@ -31,6 +31,13 @@ struct Question {
   std::string label;     // A few words for a file's name, each followed by '-'.
 };
 
+struct Memo;  // In memo.h.
+
+struct ResultOptions {
+  bool with_examples = false;
+  Memo* memo = nullptr;  // The checkpoint's earlier answers on this task, which it adds to.
+};
+
 // One checkpoint, ready for any work of its request.
 class Backend {
  public:
@@ -50,7 +57,7 @@ class Backend {
   // Whether a result holds for the same files in another run.
   virtual bool ignores_paths() const = 0;
 
-  virtual absl::StatusOr<Result> Evaluate(Work& work, bool with_examples,
+  virtual absl::StatusOr<Result> Evaluate(Work& work, const ResultOptions& wanted,
                                           Diagnostics& diagnostics) = 0;
   // True once Evaluate has failed in a way that it would for any work.
   virtual bool is_broken() const { return false; }

@@ -146,7 +146,7 @@ class External : public Backend {
     return entry.key == kT5xKey;
   }
 
-  absl::StatusOr<Result> Evaluate(Work&, bool, Diagnostics&) override {
+  absl::StatusOr<Result> Evaluate(Work&, const ResultOptions&, Diagnostics&) override {
     absl::StatusOr<Result> result = At(path_, RunProgram());
     for (const FileInfo& file : named_) {
       if (files_.Stat(file.name).value_or(FileInfo()).version == file.version) continue;

@@ -2,6 +2,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/secrets.h"
+#include "lib/eval/backends/memo.h"
 #include "lib/eval/backends/tokens_v1.h"
 #include "lib/eval/backends/weights_hash.h"
 #include "lib/eval/t5x_files.h"
@@ -78,7 +79,7 @@ class TaskBackend : public Backend {
     return stored.ok() && BasisOf(work, ledger).ok() && StillHolds(work, entry, *stored);
   }
 
-  absl::StatusOr<Result> Evaluate(Work& work, bool with_examples,
+  absl::StatusOr<Result> Evaluate(Work& work, const ResultOptions& wanted,
                                   Diagnostics& diagnostics) override {
     if (!predictor_) {
       absl::StatusOr<std::unique_ptr<Predictor>> made = make_(*open_);
@@ -91,11 +92,12 @@ class TaskBackend : public Backend {
                                      open_->model_files().is_t5x()
                                          ? Tokenizer::DecodeStyle::kMarkUnknown
                                          : Tokenizer::DecodeStyle::kPlain,
-                                     with_examples};
+                                     wanted.with_examples};
+    RememberingPredictor predictor(*predictor_, wanted.memo);
     ASSIGN_OR_RETURN(const TextTools tools, open_->ToolsFor(work.task.task));
     ASSIGN_OR_RETURN(Result result,
-                     At(path_, trainyard::Evaluate(*predictor_, open_->model_files().config(),
-                                                   tools, work.task, options, diagnostics)));
+                     At(path_, trainyard::Evaluate(predictor, open_->model_files().config(), tools,
+                                                   work.task, options, diagnostics)));
     result.summary.Set("precision", request_.precision);
     return result;
   }

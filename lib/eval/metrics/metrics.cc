@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
 #include "lib/eval/metrics/bleu.h"
 #include "lib/eval/metrics/rouge.h"
-#include "lib/eval/metrics/statistic.h"
 #include "lib/eval/metrics/words.h"
+#include "lib/json/write.h"
 #include "lib/kernels/parallel.h"
 
 namespace trainyard {
@@ -28,20 +27,26 @@ struct Sheet {
     return values;
   }
 
-  void Report(const std::string& key, Statistic statistic, double scale = 100) {
-    const Json value = scale * statistic.value;
-    if (!out.values[key].is_null() && out.values[key] != value) {
+  // `formula` is the name of one, and says what the terms are.
+  void Report(const std::string& key, std::string_view formula, std::vector<Terms> terms,
+              double scale = 100, int classes = 0) {
+    Tally tally = {key, FindFormula(formula), std::move(terms), scale, classes};
+    const Statistic statistic = tally.Measure();
+    if (out.values[key].is_null()) {
+      out.tallies.metrics.push_back(std::move(tally));
+    } else if (out.values[key] != Json(statistic.value)) {
       status.Update(InvalidError(task.file, ": metrics: two of them report ", Quote(key)));
     }
-    out.values.Set(key, value);
-    if (statistic.standard_error) out.standard_errors.Set(key, scale * *statistic.standard_error);
+    out.values.Set(key, statistic.value);
+    if (statistic.standard_error) out.standard_errors.Set(key, statistic.standard_error);
   }
 
   // The weighted mean of each(example, answer), as a percentage.
   template <typename Each>
   void ReportMean(const std::string& key, const Each& each) {
-    Report(key, MeanOf(Map([&](const Example& e, const Answer& a) -> double { return each(e, a); }),
-                       Map([](const Example& e, const Answer&) { return e.weight; })));
+    Report(key, "mean", Map([&](const Example& e, const Answer& a) {
+             return Terms{e.weight * static_cast<double>(each(e, a)), e.weight};
+           }));
   }
 
   const Task& task;
@@ -68,10 +73,9 @@ void Accuracy(Sheet& sheet, const std::string& key) {
 }
 
 void AllMatch(Sheet& sheet, const std::string&) {
-  bool all = true;
-  for (size_t i = 0; i < sheet.examples.size(); ++i)
-    all &= IsRight(sheet.task, sheet.examples[i], sheet.answers[i]);
-  sheet.Report("exact_match", {all ? 1.0 : 0.0});
+  sheet.Report("exact_match", "all", sheet.Map([&](const Example& e, const Answer& a) {
+    return Terms{IsRight(sheet.task, e, a) ? 0.0 : 1.0};
+  }));
 }
 
 void AccuracyNorm(Sheet& sheet, const std::string& key) {
@@ -110,7 +114,7 @@ void Bleu(Sheet& sheet, const std::string& key) {
   const auto counts = sheet.Map([&](const Example& e, const Answer& a) {
     return BleuCounts(a.prediction, e.references, tokenizer);
   });
-  sheet.Report(key, OfSums(counts, BleuOfCounts), 1);
+  sheet.Report(key, "bleu", counts, 1);
 }
 
 void Rouge(Sheet& sheet, const std::string&) {
@@ -130,9 +134,9 @@ void Rouge(Sheet& sheet, const std::string&) {
   }
 }
 
-std::vector<Pair> ClassPairs(const Sheet& sheet) {
+std::vector<Terms> ClassPairs(const Sheet& sheet) {
   return sheet.Map([](const Example& e, const Answer& a) {
-    return Pair{static_cast<double>(e.label), static_cast<double>(a.predicted_label), e.weight};
+    return Terms{static_cast<double>(e.label), static_cast<double>(a.predicted_label), e.weight};
   });
 }
 
@@ -153,58 +157,55 @@ bool ExpectClasses(Sheet& sheet, const std::string& metric, bool holds, std::str
 
 void BinaryF1(Sheet& sheet, const std::string& metric) {
   if (!ExpectClasses(sheet, metric, ClassCount(sheet) == 2, "two classes")) return;
-  std::vector<Pair> pairs = ClassPairs(sheet);
-  for (Pair& pair : pairs) {
-    if (pair.predicted < 0) pair.predicted = 1 - pair.truth;
+  std::vector<Terms> pairs = ClassPairs(sheet);
+  for (Terms& pair : pairs) {
+    if (pair[1] < 0) pair[1] = 1 - pair[0];
   }
-  sheet.Report("f1", OfPairs(pairs, [](std::span<const Pair> drawn) { return ClassF1(drawn, 1); }));
+  sheet.Report("f1", "f1", std::move(pairs));
 }
 
 void MulticlassF1(Sheet& sheet, const std::string& metric) {
   const int classes = ClassCount(sheet);
   if (!ExpectClasses(sheet, metric, classes > 0, "the same number of choices in each example"))
     return;
-  sheet.Report(Cat("mean_", classes, "class_f1"),
-               OfPairs(ClassPairs(sheet),
-                       [&](std::span<const Pair> drawn) { return MeanClassF1(drawn, classes); }));
+  sheet.Report(Cat("mean_", classes, "class_f1"), "mean_f1", ClassPairs(sheet), 100, classes);
 }
 
 void Matthews(Sheet& sheet, const std::string& key) {
-  sheet.Report(key, OfPairs(ClassPairs(sheet), MatthewsCorrelation));
+  sheet.Report(key, "matthews", ClassPairs(sheet));
 }
 
 // Text that is no number counts as -1.
-std::vector<Pair> NumberPairs(const Sheet& sheet) {
+std::vector<Terms> NumberPairs(const Sheet& sheet) {
   const auto number = [](std::string_view text) {
     const double value = ParseDouble(Trim(text)).value_or(-1);
     return std::isfinite(value) ? value : -1;
   };
   return sheet.Map([&](const Example& e, const Answer& a) {
-    return Pair{number(e.references[0]), number(a.prediction)};
+    return Terms{number(e.references[0]), number(a.prediction), 1};
   });
 }
 
 void Correlation(Sheet& sheet, const std::string& key) {
-  sheet.Report(key, OfPairs(NumberPairs(sheet),
-                            key == "pearson_corrcoef" ? PearsonCorrelation : SpearmanCorrelation));
+  sheet.Report(key, key == "pearson_corrcoef" ? "pearson" : "spearman", NumberPairs(sheet));
 }
 
 // The second choice's lead over the first orders examples as its softmax does.
-std::vector<Pair> LeadPairs(const Sheet& sheet) {
+std::vector<Terms> LeadPairs(const Sheet& sheet) {
   return sheet.Map([&](const Example& e, const Answer& a) {
-    return Pair{static_cast<double>(e.label),
-                RankingScore(sheet.task, a.scores[1]) - RankingScore(sheet.task, a.scores[0]),
-                e.weight};
+    return Terms{static_cast<double>(e.label),
+                 RankingScore(sheet.task, a.scores[1]) - RankingScore(sheet.task, a.scores[0]),
+                 e.weight};
   });
 }
 
 void AreaUnderCurves(Sheet& sheet, const std::string& metric) {
   const bool ranks = sheet.task.type == TaskType::kChoice;
   if (ranks && !ExpectClasses(sheet, metric, ClassCount(sheet) == 2, "two choices")) return;
-  const std::vector<Pair> pairs = ranks ? LeadPairs(sheet) : NumberPairs(sheet);
+  const std::vector<Terms> pairs = ranks ? LeadPairs(sheet) : NumberPairs(sheet);
   const double scale = metric == "auc" ? 1 : 100;
-  sheet.Report("auc-roc", OfPairs(pairs, AreaUnderRoc), scale);
-  sheet.Report("auc-pr", OfPairs(pairs, AveragePrecision), scale);
+  sheet.Report("auc-roc", "auc_roc", pairs, scale);
+  sheet.Report("auc-pr", "auc_pr", pairs, scale);
 }
 
 void RankClassification(Sheet& sheet, const std::string& metric) {
@@ -230,15 +231,13 @@ void Likelihood(Sheet& sheet, const std::string& key) {
                              ? static_cast<double>(text.size())
                              : static_cast<double>(score.tokens);
     const double total = key == "token_accuracy" ? 100.0 * score.likeliest : -score.log_probability;
-    return std::vector<double>{example.weight * total, example.weight * units};
+    return Terms{example.weight * total, example.weight * units};
   });
-  const auto figure = [&](std::span<const double> sums) {
-    const double ratio = sums[0] / sums[1];
-    return key.ends_with("perplexity") ? std::exp(ratio)
-           : key == "bits_per_byte"    ? ratio / std::numbers::ln2
-                                       : ratio;
-  };
-  sheet.Report(key, OfSums(rows, figure), 1);
+  sheet.Report(key,
+               key.ends_with("perplexity") ? "exp_ratio"
+               : key == "bits_per_byte"    ? "bits"
+                                           : "ratio",
+               rows, 1);
 }
 
 enum class Needs { kAnswers, kText, kClasses, kChoices, kScores };
@@ -291,6 +290,32 @@ std::string_view Lack(const Task& task, Needs needs) {
   return needs == Needs::kChoices && !chooses ? "the type choice" : "";
 }
 
+// Rows that are alike are told apart by their turn.
+std::vector<uint64_t> RowHashes(const Sheet& sheet) {
+  std::vector<uint64_t> rows =
+      sheet.Map([](const Example& e, const Answer&) { return HashJson(e.row); });
+  absl::flat_hash_map<uint64_t, uint64_t> turns;
+  for (uint64_t& row : rows) row += turns[row]++;
+  return rows;
+}
+
+std::vector<bool> RightAnswers(const Sheet& sheet) {
+  if (sheet.task.type == TaskType::kPerplexity) return {};
+  const std::vector<Tally>& all = sheet.out.tallies.metrics;
+  const auto judge = std::ranges::find_if(all, [](const Tally& tally) {
+    return tally.formula->name == "mean" &&
+           (tally.key == "em" || tally.key.starts_with("exact_match") ||
+            tally.key.find("accuracy") != std::string::npos);
+  });
+  std::vector<bool> right(sheet.examples.size());
+  for (size_t i = 0; i < right.size(); ++i) {
+    right[i] = judge != all.end() && judge->terms[i][1] != 0
+                   ? judge->terms[i][0] == judge->terms[i][1]
+                   : IsRight(sheet.task, sheet.examples[i], sheet.answers[i]);
+  }
+  return right;
+}
+
 }  // namespace
 
 absl::Status CheckMetrics(const Task& task) {
@@ -321,6 +346,8 @@ absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Ex
   Sheet sheet = {task, examples, answers};
   for (const std::string& name : task.metrics) FindMetric(name)->report(sheet, name);
   RETURN_IF_ERROR(sheet.status);
+  sheet.out.tallies.rows = RowHashes(sheet);
+  sheet.out.right = RightAnswers(sheet);
   return std::move(sheet.out);
 }
 

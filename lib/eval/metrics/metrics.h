@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/eval/examples.h"
+#include "lib/eval/metrics/tally.h"
 #include "lib/eval/scoring.h"
 
 namespace trainyard {
@@ -21,6 +22,10 @@ struct Answer {
 
 struct MetricValues {
   Json values = Json::Object(), standard_errors = Json::Object();
+  Tallies tallies;
+  // Whether each answer is right: by the first metric that says so, such as accuracy, or else by
+  // being the target. Empty under `perplexity`.
+  std::vector<bool> right;
 };
 
 // An error, naming no place, if one of the task's metrics is unknown or does not suit the task.

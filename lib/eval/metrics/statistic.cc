@@ -41,6 +41,20 @@ Statistic MeanOf(std::span<const double> values, std::span<const double> weights
   return {mean, std::sqrt(squares * count / (count - 1)) / total};
 }
 
+std::vector<double> SumColumns(std::span<const std::vector<double>> rows) {
+  std::vector<double> sums(rows[0].size());
+  for (const std::vector<double>& row : rows)
+    std::ranges::transform(sums, row, sums.begin(), std::plus());
+  return sums;
+}
+
+std::vector<size_t> ShuffledPlaces(size_t count, uint64_t seed) {
+  std::vector<size_t> places(count);
+  std::iota(places.begin(), places.end(), 0);
+  Random(Random(seed).Next()).Shuffle(std::span(places));
+  return places;
+}
+
 Statistic OfSums(std::span<const std::vector<double>> rows,
                  const std::function<double(std::span<const double>)>& figure) {
   return Bootstrap(rows.size(), [&](std::span<const size_t> sample) {

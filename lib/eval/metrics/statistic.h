@@ -2,6 +2,7 @@
 
 // A figure over a task's examples, with its standard error.
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
@@ -18,6 +19,11 @@ struct Statistic {
 
 // The error is the sample deviation over the square root of the count. `weights` may be empty.
 Statistic MeanOf(std::span<const double> values, std::span<const double> weights = {});
+
+std::vector<double> SumColumns(std::span<const std::vector<double>> rows);
+
+// The numbers below `count`, in an order that only the seed decides.
+std::vector<size_t> ShuffledPlaces(size_t count, uint64_t seed);
 
 // These two take the error from 1,000 seeded resamplings of the examples, or fewer, down to 100,
 // for more than 5,000 examples.
