@@ -20,7 +20,8 @@ struct EvalOptions {
   std::vector<std::string> fiddle;
   // These become task keys.
   std::optional<std::string> data, type, input, target, metrics;
-  std::optional<int64_t> num_examples, max_input_tokens, max_new_tokens, beams, top_k, seed;
+  std::optional<int64_t> num_examples, num_fewshot, max_input_tokens, max_new_tokens, beams, top_k,
+      seed;
   std::optional<double> temperature, top_p;
   bool chat = false, training_eval = false;
 };

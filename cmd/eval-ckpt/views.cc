@@ -14,6 +14,11 @@ Json VerdictOf(const Difference& difference, const Goal& goal) {
   return goal.sign() * difference.value > 0 ? "better" : "worse";
 }
 
+// One that lost a race, or the means of a group of tasks.
+bool LacksExamples(const Result& result) {
+  return result.summary["partial"] == true || result.summary["tasks"].is_array();
+}
+
 void NameRival(const ResultLabel& rival, Json& record) {
   record.Set("against", rival.checkpoint);
   record.Set("against_step", rival.step);
@@ -51,14 +56,14 @@ std::vector<Json> Views::Add(const ResultLabel& label, const Result& result) {
 
 void Views::AddOwn(const Result& result, Seen& seen, std::vector<Json>& records) {
   const ResultLabel& label = seen.label;
-  const bool is_partial = result.summary["partial"] == true;
+  const bool is_bare = LacksExamples(result);
   for (const std::string& field : options_.by) {
     absl::StatusOr<std::vector<Group>> groups = std::vector<Group>();
-    if (!is_partial) groups = At(Cat(label.checkpoint, ": ", label.task), GroupsOf(result, field));
+    if (!is_bare) groups = At(Cat(label.checkpoint, ": ", label.task), GroupsOf(result, field));
     diagnostics_.Report(groups.status());
     seen.groups.push_back(std::move(groups).value_or(std::vector<Group>()));
   }
-  if (label.is_baseline || is_partial) return;
+  if (label.is_baseline || is_bare) return;
   if (options_.wrong && (result.examples.empty() || !result.examples[0]["right"].is_bool())) {
     diagnostics_.Report(InvalidError(label.checkpoint, ": ", label.task,
                                      ": --wrong: this result has no right and wrong answers"));
@@ -84,7 +89,7 @@ void Views::AddAgainst(const Seen& seen, const Seen& rival, std::vector<Json>& r
 
 void Views::AddChanges(const Seen& seen, const Seen& rival, std::vector<Json>& records) {
   const std::vector<Json>&ours = seen.result.examples, &theirs = rival.result.examples;
-  if (seen.result.summary["partial"] == true || rival.result.summary["partial"] == true) return;
+  if (LacksExamples(seen.result) || LacksExamples(rival.result)) return;
   if (seen.result.tallies.empty() || rival.result.tallies.empty() || !ours[0]["right"].is_bool()) {
     return diagnostics_.Report(InvalidError(
         seen.label.checkpoint, ": ", seen.label.task,

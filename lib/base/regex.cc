@@ -97,7 +97,26 @@ absl::StatusOr<bool> GivenRegex::FoundIn(std::string_view text) const {
 
 absl::StatusOr<std::vector<std::string_view>> GivenRegex::Groups(std::string_view text) const {
   ASSIGN_OR_RETURN(const bool found, FoundIn(text));
-  if (!found) return std::vector<std::string_view>();
+  return found ? GroupsOfLastMatch(text) : std::vector<std::string_view>();
+}
+
+absl::StatusOr<std::vector<std::vector<std::string_view>>> GivenRegex::AllGroups(
+    std::string_view text) const {
+  const MatchState& state = ThreadMatchState(is_limited_);
+  std::vector<std::vector<std::string_view>> matches;
+  for (Span last = {1, 0};;) {
+    const int result = pcre2_match(
+        static_cast<const pcre2_code*>(code_.get()), PcreBytes(text), text.size(), last.end,
+        last.begin == last.end ? PCRE2_NOTEMPTY_ATSTART : 0, state.data, state.context);
+    if (result == PCRE2_ERROR_NOMATCH) return matches;
+    if (result <= 0) return SearchError(result, text);
+    const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(state.data);
+    last = {offsets[0], offsets[1]};
+    matches.push_back(GroupsOfLastMatch(text));
+  }
+}
+
+std::vector<std::string_view> GivenRegex::GroupsOfLastMatch(std::string_view text) const {
   uint32_t count = 0;
   pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_CAPTURECOUNT, &count);
   const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(ThreadMatchState(is_limited_).data);

@@ -31,12 +31,16 @@ class GivenRegex {
   // A group that took no part is a view whose data() is null.
   absl::StatusOr<std::vector<std::string_view>> Groups(std::string_view text) const;
 
+  // The same for each match in turn. An empty match may follow another match at once.
+  absl::StatusOr<std::vector<std::vector<std::string_view>>> AllGroups(std::string_view text) const;
+
   // Replaces every match. `replacement` may name groups as $1 or ${name}; $$ is a dollar sign.
   absl::StatusOr<std::string> Replace(std::string_view text, std::string_view replacement) const;
 
  private:
   friend class Regex;
   GivenRegex() = default;
+  std::vector<std::string_view> GroupsOfLastMatch(std::string_view text) const;
   absl::Status SearchError(int error, std::string_view text) const;
 
   std::shared_ptr<void> code_;

@@ -79,6 +79,21 @@ std::string LowerUtf8(std::string_view text) {
   return lower;
 }
 
+// A letter such as ß has several for its capital: those of the letters that it folds to.
+std::string UpperUtf8(std::string_view text) {
+  std::string upper;
+  for (; !text.empty(); text.remove_prefix(DecodeUtf8(text).size)) {
+    const auto code = static_cast<utf8proc_int32_t>(DecodeUtf8(text).code);
+    utf8proc_int32_t folded[4];
+    const utf8proc_ssize_t count =
+        utf8proc_decompose_char(code, folded, 4, UTF8PROC_CASEFOLD, nullptr);
+    const bool expands = count > 1 && count <= 4 && utf8proc_category(code) != UTF8PROC_CATEGORY_LU;
+    for (utf8proc_ssize_t i = 0; i < (expands ? count : 1); ++i)
+      AppendUtf8(utf8proc_toupper(expands ? folded[i] : code), upper);
+  }
+  return upper;
+}
+
 bool IsPythonSpace(char32_t code) {
   if (code < 0xA0)
     return (code >= 9 && code <= 13) || (code >= 0x1C && code <= ' ') || code == 0x85;

@@ -29,8 +29,9 @@ size_t CountUtf8Chars(std::string_view text);
 // `bytes` with `replacement` for each bad byte or unfinished character, as Python and Rust do it.
 std::string RepairUtf8(std::string_view bytes, std::string_view replacement = "\uFFFD");
 
-// Python's str.lower(), and the white space of its str.split().
+// Python's str.lower() and str.upper(), and the white space of its str.split().
 std::string LowerUtf8(std::string_view text);
+std::string UpperUtf8(std::string_view text);
 bool IsPythonSpace(char32_t code);
 
 // Columns that printable `text` takes on a terminal.

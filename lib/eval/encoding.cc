@@ -42,6 +42,7 @@ class ExampleEncoder {
   size_t max_prompt_tokens() const { return max_prompt_; }
 
   EncodedExample Encode(const Example& example) const {
+    if (task_.harness && task_.type != TaskType::kPerplexity) return EncodeAsHarness(example);
     EncodedExample out = {example.input};
     if (chat_ != nullptr) {
       Json conversation = ConversationOf(example, {});
@@ -59,16 +60,78 @@ class ExampleEncoder {
     if (rules_.has_encoder) request.encoder_input = Closed(out.input, max_input_, out);
     for (const std::string& text :
          example.choices.empty() ? std::span(example.references).first(1) : example.choices) {
-      request.texts.push_back(rules_.has_encoder ? AsTarget(text, out)
-                              : chat_ != nullptr ? AsAnswer(example, text, out)
-                              : example.is_completion
-                                  ? AsCompletion(text, out)
-                                  : AsContinuation(Cat(GapBefore(example, text), text), out));
+      request.texts.push_back(
+          rules_.has_encoder ? AsTarget(text, out)
+          : chat_ != nullptr ? AsAnswer(example, text, out)
+          : example.is_completion
+              ? AsCompletion(text, out)
+              : AsContinuation(out.input, Cat(GapBefore(example, text), text), out));
     }
-    return out;
+    return WithChoicesAlone(example, std::move(out));
   }
 
  private:
+  // There, a chat is only a way to write the input: no end token is scored, by any kind of model.
+  EncodedExample EncodeAsHarness(const Example& example) const {
+    EncodedExample out;
+    out.input = InputText(example, {example.input, example.turns}, out);
+    if (task_.type == TaskType::kGenerate) out.prompt = Prompt(out.input, out);
+    if (!NeedsScores(task_)) return out;
+    if (rules_.has_encoder && !example.choice_inputs.empty())
+      return {.status = UnsupportedError("choices that are inputs need a decoder")};
+    ScoreRequest& request = out.requests.emplace_back();
+    const std::string_view context = StripRight(out.input);
+    if (rules_.has_encoder) request.encoder_input = Closed(context, max_input_, out);
+    for (const Example::Input& input : example.choice_inputs) {
+      request.texts.push_back(AsContinuation(InputText(example, input, out),
+                                             Cat(GapBefore(example, ""), example.ending), out));
+    }
+    if (!request.texts.empty()) return WithChoicesAlone(example, std::move(out));
+    for (const std::string& text :
+         example.choices.empty() ? std::span(example.references).first(1) : example.choices) {
+      const std::string target = Cat(GapBefore(example, text), text);
+      request.texts.push_back(
+          rules_.has_encoder ? AsContinuation("", out.input.substr(context.size()) + target, out)
+                             : AsContinuation(out.input, target, out));
+    }
+    return WithChoicesAlone(example, std::move(out));
+  }
+
+  // A last turn by the assistant is left open. A template that refuses a system turn gets none.
+  std::string InputText(const Example& example, Example::Input input, EncodedExample& out) const {
+    if (chat_ == nullptr) return std::move(input.text);
+    constexpr std::string_view kCut = "CUT_THE_TURN_HERE ";
+    Json& last = input.turns.mutable_items().back();
+    const bool is_open = last["role"] == "assistant";
+    if (is_open) last.Set("content", Cat(TextOr(last["content"]), kCut));
+    Json conversation = example.variables;
+    conversation.Set("messages", std::move(input.turns));
+    absl::StatusOr<std::string> text = chat_->Render(conversation, !is_open);
+    if (absl::IsAborted(text.status())) {
+      std::erase_if(conversation.Slot("messages").mutable_items(),
+                    [](const Json& turn) { return turn["role"] == "system"; });
+      text = chat_->Render(conversation, !is_open);
+    }
+    out.status.Update(text.status());
+    if (!text.ok() || !is_open) return text.value_or("");
+    const size_t cut = text->rfind(Trim(kCut));
+    if (cut == std::string::npos)
+      out.status.Update(InvalidError("the chat template does not write the answer's start"));
+    const std::string_view kept = std::string_view(*text).substr(0, cut);
+    return std::string(text->rfind(kCut) == cut ? kept : StripRight(kept));
+  }
+
+  // Adds each choice once more, with no input, if a metric asks for that.
+  EncodedExample WithChoicesAlone(const Example& example, EncodedExample out) const {
+    if (!NeedsChoicesAlone(task_)) return out;
+    if (rules_.has_encoder)
+      return {.status = UnsupportedError("accuracy_mutual_info needs a decoder")};
+    for (const std::string& choice : example.choices)
+      out.requests[0].texts.push_back(
+          AsContinuation("", Cat(GapBefore(example, choice), choice), out));
+    return out;
+  }
+
   static Json ConversationOf(const Example& example, const Json& answer) {
     Json conversation = example.variables;
     conversation.Set("messages", example.turns);
@@ -78,7 +141,8 @@ class ExampleEncoder {
 
   // Gives how many tokens it put before them.
   size_t Start(bool is_empty, std::vector<Token>& tokens) const {
-    const bool wants = BoolOr(task_["add_bos"], GetsBos(tokenizer_, chat_ != nullptr));
+    const bool wants =
+        BoolOr(task_["add_bos"], GetsBos(tokenizer_, chat_ != nullptr && !task_.harness));
     if (!is_empty && (!wants || (!tokens.empty() && tokens[0] == rules_.start_token))) return 0;
     tokens.insert(tokens.begin(), rules_.start_token);
     return 1;
@@ -123,9 +187,10 @@ class ExampleEncoder {
 
   // The joined text is cut where the context's own tokens end, and the context's final white space
   // belongs to the target.
-  ScoreRequest::Text AsContinuation(std::string_view target, EncodedExample& out) const {
-    std::vector<Token> tokens = Plain(StripRight(out.input), out);
-    const std::vector<Token> joined = Plain(Cat(out.input, target), out);
+  ScoreRequest::Text AsContinuation(std::string_view context, std::string_view target,
+                                    EncodedExample& out) const {
+    std::vector<Token> tokens = Plain(StripRight(context), out);
+    const std::vector<Token> joined = Plain(Cat(context, target), out);
     const size_t given = tokens.size();
     tokens.insert(tokens.end(), joined.begin() + std::min(given, joined.size()), joined.end());
     return Scored(std::move(tokens), given, out);

@@ -7,6 +7,8 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/stopwatch.h"
+#include "lib/eval/harness/harness_task.h"
+#include "lib/eval/harness/prompts.h"
 #include "lib/eval/metrics/metrics.h"
 #include "lib/eval/metrics/training_metrics.h"
 #include "lib/eval/thoughts.h"
@@ -39,12 +41,15 @@ class TaskEvaluation {
   absl::StatusOr<Result> Run(Diagnostics& diagnostics) {
     const Stopwatch watch;
     const std::unique_ptr<Progress> progress = diagnostics.StartProgress(
-        options_.label, "sequences", std::ssize(encoded_.requests) + std::ssize(encoded_.prompts));
+        options_.label, "sequences",
+        std::ssize(encoded_.requests) +
+            std::ssize(encoded_.prompts) * (task_.harness ? task_.harness->repeats : 1));
     const BatchOptions batches = {options_.max_examples_at_once,
                                   [&](size_t count) { progress->Advance(count); }};
     if (NeedsScores(task_)) RETURN_IF_ERROR(ScoreTargets(batches));
     const double scoring_seconds = watch.seconds();
     if (task_.type == TaskType::kGenerate) RETURN_IF_ERROR(Generate(batches));
+    if (task_.type == TaskType::kGenerate && task_.harness) RETURN_IF_ERROR(Filter(batches));
     ASSIGN_OR_RETURN(MetricValues metrics, ComputeMetrics(task_, examples_, answers_));
 
     Result result = {
@@ -84,7 +89,9 @@ class TaskEvaluation {
       const size_t example = encoded_.example_of_request[request];
       for (size_t text = 0; text < scores[request].size(); ++text) {
         if (!std::isfinite(scores[request][text].log_probability)) return NotFinite(example);
-        answers_[example].scores[text] += scores[request][text];
+        Answer& answer = answers_[example];
+        (text < answer.scores.size() ? answer.scores[text] : answer.scores_alone.emplace_back()) +=
+            scores[request][text];
       }
     }
     for (size_t i = 0; task_.type == TaskType::kChoice && i < examples_.size(); ++i) {
@@ -154,16 +161,39 @@ class TaskEvaluation {
     return settings;
   }
 
+  // Up to the first stop, and past any think block.
+  std::string OutputText(const Generation& generation, size_t i) {
+    std::string output = tokenizer_.Decode(generation.tokens, options_.style);
+    if (std::optional<std::string> past =
+            PastThoughts(generation.tokens, encoded_.inputs[i], options_.style))
+      with_thoughts_.emplace(i, std::exchange(output, *std::move(past)));
+    output.resize(std::min(output.size(), FirstStop(task_, output)));
+    return output;
+  }
+
+  // A harness task may ask for more outputs, each with the next seed, and filters them.
+  absl::Status Filter(const BatchOptions& batches) {
+    std::vector<std::vector<std::string>> all;
+    for (const std::string& output : outputs_) all.push_back({output});
+    DecodeSettings settings = Decoding();
+    while (all[0].size() < task_.harness->repeats) {
+      ++settings.seed;
+      ASSIGN_OR_RETURN(const auto more, model_.Generate(encoded_.prompts, settings, batches));
+      for (size_t i = 0; i < more.size(); ++i) all[i].push_back(OutputText(more[i], i));
+    }
+    for (size_t i = 0; i < all.size(); ++i) {
+      ASSIGN_OR_RETURN(answers_[i].filtered,
+                       At(examples_[i].place, FilterOutputs(task_, examples_[i], all[i])));
+      answers_[i].prediction = answers_[i].filtered[0].prediction;
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Generate(const BatchOptions& batches) {
     ASSIGN_OR_RETURN(generations_, model_.Generate(encoded_.prompts, Decoding(), batches));
     for (size_t i = 0; i < examples_.size(); ++i) {
       if (std::isnan(generations_[i].score.value_or(0))) return NotFinite(i);
-      std::string& output =
-          outputs_.emplace_back(tokenizer_.Decode(generations_[i].tokens, options_.style));
-      if (std::optional<std::string> past =
-              PastThoughts(generations_[i].tokens, encoded_.inputs[i], options_.style))
-        with_thoughts_[i] = std::exchange(output, *std::move(past));
-      output.resize(std::min(output.size(), FirstStop(task_, output)));
+      const std::string& output = outputs_.emplace_back(OutputText(generations_[i], i));
       // A decoder's targets are scored after a space, so its answers may start with one.
       const bool spaced = !config_.has_encoder() && output.starts_with(' ') &&
                           !examples_[i].references[0].starts_with(' ');
@@ -193,10 +223,13 @@ class TaskEvaluation {
     const Answer& answer = answers_[i];
     const bool generated = !generations_.empty();
     Json fields = Json::Object({{"index", i}, {"input", encoded_.inputs[i]}});
+    const bool is_extracted = task_.extract || task_.harness;
     if (generated || !example.choices.empty()) {
-      fields.Set("prediction", generated && !task_.extract ? outputs_[i] : answer.prediction);
+      fields.Set("prediction", generated && !is_extracted ? outputs_[i] : answer.prediction);
     }
-    if (generated && task_.extract) fields.Set("output", outputs_[i]);
+    for (const FilteredAnswer& one : answer.filtered)
+      fields.Set("prediction" + one.suffix, one.prediction);
+    if (generated && is_extracted) fields.Set("output", outputs_[i]);
     if (const auto whole = with_thoughts_.find(i); whole != with_thoughts_.end())
       fields.Set("output", whole->second);
     if (!example.references.empty()) {

@@ -265,7 +265,7 @@ absl::Status Evaluator::Obtain(Subject& subject, Work& work, Memo* memo) {
                  " examples were cut to fit max_input_tokens, max_new_tokens or the model"));
   }
   if (cached) label.origin = ResultLabel::kStored;
-  RETURN_IF_ERROR(take_(label, *result));
+  RETURN_IF_ERROR(Give(label, *result));
   return kept;
 }
 
@@ -284,8 +284,8 @@ absl::Status Evaluator::RecallDeleted(Subject& subject, Work& work, const Archiv
                    "passes them over"));
     } else {
       RETURN_IF_ERROR(
-          take_({one.path, one.step, work.name, subject.request.job, "", ResultLabel::kDeleted},
-                one.result));
+          Give({one.path, one.step, work.name, subject.request.job, "", ResultLabel::kDeleted},
+               one.result));
     }
   }
   return absl::OkStatus();
@@ -294,6 +294,14 @@ absl::Status Evaluator::RecallDeleted(Subject& subject, Work& work, const Archiv
 void Evaluator::PassOnNotes(Backend& backend) {
   for (const std::string& note : backend.TakeNotes()) NoteOnce(note);
   for (const std::string& warning : backend.TakeWarnings()) diagnostics_.Warn(warning);
+}
+
+// Then the result of each group that it completes.
+absl::Status Evaluator::Give(const ResultLabel& label, const Result& result) {
+  RETURN_IF_ERROR(take_(label, result));
+  for (const auto& [group, means] : group_means_.Add(load_.groups, label, result))
+    RETURN_IF_ERROR(take_(group, means));
+  return absl::OkStatus();
 }
 
 void Evaluator::NoteOnce(const std::string& note) {

@@ -7,6 +7,7 @@
 
 #include "lib/base/diagnostics.h"
 #include "lib/eval/archive.h"
+#include "lib/eval/harness/group_means.h"
 #include "lib/eval/selection.h"
 
 namespace trainyard {
@@ -61,6 +62,7 @@ class Evaluator {
   absl::Status Obtain(Subject& subject, Work& work, Memo* memo = nullptr);
   absl::Status RecallDeleted(Subject& subject, Work& work, const Archive::Slot& slot);
   void PassOnNotes(Backend& backend);
+  absl::Status Give(const ResultLabel& label, const Result& result);
   void NoteOnce(const std::string& note);
 
   // In evaluator_race.cc.
@@ -73,6 +75,7 @@ class Evaluator {
   Diagnostics& diagnostics_;
   ResultTaker take_;
   Json work_source_;  // What load_ was loaded from. Requests that agree on it share the data.
+  GroupMeans group_means_;
   TaskWork load_;
   std::unique_ptr<Archive> archive_;  // Null without an output folder.
   std::list<CheckpointFollower> watched_;

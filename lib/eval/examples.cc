@@ -6,6 +6,7 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/random.h"
+#include "lib/eval/harness/prompts.h"
 #include "lib/eval/thoughts.h"
 #include "lib/formats/table/record_source.h"
 #include "lib/formats/table/text_records.h"
@@ -248,11 +249,13 @@ void BadRows::Add(const absl::Status& problem) {
 }
 
 std::string_view GapBefore(const Example& example, std::string_view target) {
+  if (example.gap) return *example.gap;
   return example.is_completion || target.starts_with(' ') || target.starts_with('\n') ? "" : " ";
 }
 
 absl::StatusOr<std::vector<Example>> ReadExamples(FileSystem& files, const Task& task,
                                                   Warnings& warnings, BadRows& bad_rows) {
+  if (task.harness) return ReadHarnessExamples(files, task, warnings, bad_rows);
   ASSIGN_OR_RETURN(std::vector<Example> examples,
                    ReadRows(files, task, task["data"], task.split,
                             IntOr(task["num_examples"], INT64_MAX), warnings, bad_rows));
@@ -272,6 +275,10 @@ uint64_t TaskFingerprint(const Task& task, const std::vector<Example>& examples)
     hash = HashJson(Json::List({example.input, example.turns, Json::ListOf(example.references),
                                 Json::ListOf(example.choices), example.label, example.weight}),
                     hash);
+    if (!task.harness) continue;
+    hash = HashJson(Json::List({example.gap, Json::ListOf(example.more_labels), example.ending,
+                                example.row["choices"]}),
+                    hash);  // A filter may read the last.
   }
   return hash;
 }

@@ -21,9 +21,20 @@ struct Example {
   double weight = 1;
   std::string place;  // "data.jsonl:12"
   Json row;
+
+  // Only lm-evaluation-harness's tasks have the rest. Their turns may end with an answer's start.
+  struct Input {
+    std::string text;
+    Json turns;
+  };
+  std::optional<std::string> gap;  // Between input and target.
+  std::vector<int> more_labels;    // Other right choices. `label` is -1 if none is right.
+  // Where each choice is an input of its own, after which the same `ending` is scored.
+  std::vector<Input> choice_inputs;
+  std::string ending;
 };
 
-// A space, unless the target brings its own.
+// The example's own gap, or else a space, unless the target brings one.
 std::string_view GapBefore(const Example& example, std::string_view target);
 
 // Rows that are left out. Only the first few are told of.

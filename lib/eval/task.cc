@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/suggest.h"
+#include "lib/eval/harness/groups.h"
 #include "lib/eval/metrics/metrics.h"
 #include "lib/io/path.h"
 #include "lib/job/job.h"
@@ -148,7 +149,7 @@ absl::Status CompileTask(Task& task) {
   task.labels = TextsOf(task["labels"]);
   task.stop = TextsOf(task["stop"]);
   if (std::ranges::count(task.stop, "") > 0) return InvalidError(at("stop"), ": has an empty text");
-  if ((task.type == TaskType::kChoice) == task.choices.empty()) {
+  if (!task.harness && (task.type == TaskType::kChoice) == task.choices.empty()) {
     return InvalidError(at("choices"), ": goes with the type choice, and only with that");
   }
   const bool samples =
@@ -156,7 +157,7 @@ absl::Status CompileTask(Task& task) {
   if (samples && !task["beams"].is_null()) {
     return InvalidError(at("beams"), ": does not go with temperature, top_k or top_p");
   }
-  if (!task["top_k"].is_null() && !task["top_p"].is_null()) {
+  if (!task.harness && !task["top_k"].is_null() && !task["top_p"].is_null()) {
     return InvalidError(at("top_p"), ": give top_k or top_p, not both");
   }
   const Json& factor = task["loss_normalizing_factor"];
@@ -170,58 +171,93 @@ absl::Status CompileTask(Task& task) {
   return At(at("metrics"), CheckMetrics(task));
 }
 
-absl::StatusOr<std::string> FindTaskFile(FileSystem& files, const std::string& reference,
-                                         std::string_view folder, const TaskOptions& options) {
-  const std::string as_path = JoinPath(folder, reference);
-  if (files.IsFile(as_path)) return as_path;
-  std::vector<std::string> folders = options.search_path;
-  folders.emplace_back(folder);
-  for (const std::string& searched : folders) {
-    for (const char* extension : {"", ".yaml", ".yml", ".json"}) {
-      const std::string path = JoinPath(searched, reference + extension);
-      if (files.IsFile(path)) return path;
-    }
-  }
-  const std::string_view extension = Extension(reference);
-  if (extension == ".yaml" || extension == ".yml" || extension == ".json")
-    return files.Stat(as_path).status();
-  return MissingError(reference, ": no task file has this name. A task that exists only as Python ",
-                      "cannot be run: write ", reference,
-                      ".yaml as trainyard-task(5) shows, and name ", "its folder with --task-path");
-}
+class TaskFinder {
+ public:
+  TaskFinder(FileSystem& files, HarnessFiles& harness_files, const TaskOptions& options,
+             Warnings& warnings, TaskSet& set)
+      : files_(files),
+        harness_files_(harness_files),
+        options_(options),
+        warnings_(warnings),
+        set_(set) {}
 
-absl::Status AddTasks(FileSystem& files, const std::string& path, const TaskOptions& options,
-                      size_t depth, Warnings& warnings, TaskSet& set) {
-  static constexpr std::string_view kTextKeys[] = {"choices", "labels", "stop", "name"};
-  if (Extension(path) == ".py") {
-    return UnsupportedError(path,
-                            ": a task written in Python cannot be run; see trainyard-task(5)");
+  // `mixture` is the file that lists it, if any.
+  absl::Status Add(const std::string& reference, const std::string& mixture, size_t depth) {
+    const std::string_view folder = mixture.empty() ? "" : DirName(mixture);
+    if (const std::optional<std::string> path = FindFile(reference, folder))
+      return AddFile(*path, depth);
+    const std::string_view extension = Extension(reference);
+    absl::Status missing = files_.Stat(JoinPath(folder, reference)).status();
+    if (extension != ".yaml" && extension != ".yml" && extension != ".json") {
+      ASSIGN_OR_RETURN(const bool found,
+                       AddHarnessName(harness_files_, reference, options_, warnings_, set_));
+      if (found) return absl::OkStatus();
+      missing = MissingError(
+          reference, ": no task file has this name. A task that exists only as Python ",
+          "cannot be run: write ", reference, ".yaml as trainyard-task(5) shows, and name ",
+          "its folder with --task-path");
+    }
+    if (missing.ok()) missing = InvalidError(reference, ": is a folder, not a task file");
+    return mixture.empty() ? missing : At(mixture, missing);
   }
-  ASSIGN_OR_RETURN(Json settings, ReadYamlFile(files, path, {.text_keys = kTextKeys}));
-  if (!settings.is_object())
-    return InvalidError(path, ": expected a task, found ", Describe(settings));
-  if (settings["name"].is_null()) settings.Set("name", Stem(path));
-  if (depth == 0) set.name = ScalarText(settings["name"]);
-  if (settings["tasks"].is_null()) {
+
+ private:
+  std::optional<std::string> FindFile(const std::string& reference, std::string_view folder) {
+    if (files_.IsFile(JoinPath(folder, reference))) return JoinPath(folder, reference);
+    std::vector<std::string> folders = options_.search_path;
+    folders.emplace_back(folder);
+    for (const std::string& searched : folders) {
+      for (const char* extension : {"", ".yaml", ".yml", ".json"}) {
+        std::string path = JoinPath(searched, reference + extension);
+        if (files_.IsFile(path)) return path;
+      }
+    }
+    return std::nullopt;
+  }
+
+  absl::Status AddFile(const std::string& path, size_t depth) {
+    static constexpr std::string_view kTextKeys[] = {"choices", "labels", "stop", "name"};
+    if (Extension(path) == ".py") {
+      return UnsupportedError(path,
+                              ": a task written in Python cannot be run; see trainyard-task(5)");
+    }
+    absl::StatusOr<Json> read = ReadYamlFile(files_, path, {.text_keys = kTextKeys});
+    // The harness's files may have tags and repeated keys, which ours may not.
+    if (read.ok() ? IsHarnessFile(*read) : harness_files_.IsOwn(path))
+      return AddHarnessFile(harness_files_, path, options_, warnings_, set_);
+    ASSIGN_OR_RETURN(Json settings, std::move(read));
+    if (!settings.is_object())
+      return InvalidError(path, ": expected a task, found ", Describe(settings));
+    if (settings["name"].is_null()) settings.Set("name", Stem(path));
+    if (depth == 0) set_.name = ScalarText(settings["name"]);
+    if (!settings["tasks"].is_null()) return AddMixture(std::move(settings), path, depth);
     ASSIGN_OR_RETURN(Task task,
-                     MakeTask(std::move(settings), path, DirName(path), options, warnings));
-    set.tasks.push_back(std::move(task));
+                     MakeTask(std::move(settings), path, DirName(path), options_, warnings_));
+    set_.tasks.push_back(std::move(task));
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(CheckTaskKeys(kMixtureFields, {path}, settings, warnings));
-  RETURN_IF_ERROR(CheckTaskName(settings["name"].as_string(), path));
-  if (settings["tasks"].items().empty()) return InvalidError(path, ": tasks: is empty");
-  for (const std::string& member : TextsOf(settings["tasks"])) {
-    if (depth == kMaxMixtureDepth || set.tasks.size() == kMaxTasksInMixture) {
-      return LimitError(path, ": mixtures nest more than ", kMaxMixtureDepth, " deep or hold over ",
-                        kMaxTasksInMixture, " tasks; does one list itself?");
+
+  absl::Status AddMixture(Json settings, const std::string& path, size_t depth) {
+    RETURN_IF_ERROR(CheckTaskKeys(kMixtureFields, {path}, settings, warnings_));
+    RETURN_IF_ERROR(CheckTaskName(settings["name"].as_string(), path));
+    if (settings["tasks"].items().empty()) return InvalidError(path, ": tasks: is empty");
+    for (const std::string& member : TextsOf(settings["tasks"])) {
+      if (depth == kMaxMixtureDepth || set_.tasks.size() >= kMaxTasksInMixture) {
+        return LimitError(path, ": mixtures nest more than ", kMaxMixtureDepth,
+                          " deep or hold over ", kMaxTasksInMixture,
+                          " tasks; does one list itself?");
+      }
+      RETURN_IF_ERROR(Add(member, path, depth + 1));
     }
-    ASSIGN_OR_RETURN(const std::string file,
-                     At(path, FindTaskFile(files, member, DirName(path), options)));
-    RETURN_IF_ERROR(AddTasks(files, file, options, depth + 1, warnings, set));
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
-}
+
+  FileSystem& files_;
+  HarnessFiles& harness_files_;
+  const TaskOptions& options_;
+  Warnings& warnings_;
+  TaskSet& set_;
+};
 
 }  // namespace
 
@@ -239,7 +275,8 @@ absl::Status CheckTaskName(const std::string& name, const std::string& file) {
 }
 
 absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::string_view folder,
-                              const TaskOptions& options, Warnings& warnings) {
+                              const TaskOptions& options, Warnings& warnings,
+                              std::shared_ptr<const HarnessTask> harness) {
   for (const char* key : {"input", "target", "choices", "weight", "system"}) {
     if (Json* value = settings.Find(key)) RestoreBareSlots(*value);
   }
@@ -254,6 +291,10 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
     if (ChoosesDecoding(options.overrides)) settings.Erase(key);
   }
   for (const auto& [key, value] : options.overrides.members()) settings.Set(key, value);
+  if (const Json* shots = options.overrides.Find("num_fewshot")) {
+    settings.Erase("num_fewshot");
+    if (!harness) settings.Slot("fewshot").Set("n", *shots);
+  }
   RETURN_IF_ERROR(CheckTaskKeys(kTaskFields, place, settings, warnings));
   FillDefaults(kTaskFields, settings);
   if (IntOr(settings["eval_steps"], 1) * settings["eval_batch_size"].as_int() > 100'000'000) {
@@ -268,6 +309,7 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
   }
   const std::string name(TextOr(settings["name"]));
   Task task = {.name = name, .file = file, .split = options.split, .settings = std::move(settings)};
+  task.harness = std::move(harness);
   RETURN_IF_ERROR(CheckTaskName(task.name, file));
   ChooseTypeAndMetrics(task);
   RETURN_IF_ERROR(CompileTask(task));
@@ -275,10 +317,13 @@ absl::StatusOr<Task> MakeTask(Json settings, const std::string& file, std::strin
 }
 
 absl::StatusOr<TaskSet> LoadTaskSet(FileSystem& files, const std::string& reference,
-                                    const TaskOptions& options, Warnings& warnings) {
-  ASSIGN_OR_RETURN(const std::string path, FindTaskFile(files, reference, "", options));
+                                    const TaskOptions& options, Warnings& warnings,
+                                    HarnessFiles* harness_files) {
+  HarnessFiles own(files);
   TaskSet set;
-  RETURN_IF_ERROR(AddTasks(files, path, options, 0, warnings, set));
+  RETURN_IF_ERROR(
+      TaskFinder(files, harness_files != nullptr ? *harness_files : own, options, warnings, set)
+          .Add(reference, "", 0));
   return set;
 }
 

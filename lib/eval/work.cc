@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "lib/eval/harness/task_files.h"
 #include "lib/io/path.h"
 
 namespace trainyard {
 namespace {
 
 absl::Status AddTaskSet(FileSystem& files, TaskSet set, Diagnostics& diagnostics, TaskWork& load) {
+  for (const absl::Status& refusal : set.refused) diagnostics.Report(refusal);
+  std::ranges::move(set.groups, std::back_inserter(load.groups));
   load.sets.push_back({set.name});
   for (Task& task : set.tasks) {
     const std::string name = task.name;
@@ -31,8 +34,9 @@ absl::StatusOr<TaskWork> LoadTasks(FileSystem& files, const EvalRequest& request
   if (options.split.empty()) options.split = "test";
   TaskWork load;
   Warnings warnings;
+  HarnessFiles harness_files(files);
   for (const std::string& reference : request.tasks) {
-    absl::StatusOr<TaskSet> set = LoadTaskSet(files, reference, options, warnings);
+    absl::StatusOr<TaskSet> set = LoadTaskSet(files, reference, options, warnings, &harness_files);
     diagnostics.Report(set.ok() ? AddTaskSet(files, *std::move(set), diagnostics, load)
                                 : set.status());
   }

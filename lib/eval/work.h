@@ -26,6 +26,7 @@ struct TaskWork {
   std::vector<TaskNames> sets;
   std::vector<Work> work;
   Warnings notes;  // On the data.
+  std::vector<TaskGroup> groups;
 };
 
 // The request's tasks with their data. One that cannot be loaded is reported, and left out.

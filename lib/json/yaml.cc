@@ -154,8 +154,9 @@ class YamlReader {
     const std::string anchor(YamlView(event_.data.scalar.anchor));
     const std::string tag =
         ReplaceAll(YamlView(event_.data.scalar.tag), "tag:yaml.org,2002:", "!!");
-    if (!IsAnyOf(tag, {"", "!", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map",
-                       "!!python/tuple"})) {
+    const bool is_kept = tag == options_.kept_tag && event_.type == YAML_SCALAR_EVENT;
+    if (!is_kept && !IsAnyOf(tag, {"", "!", "!!str", "!!int", "!!float", "!!bool", "!!null",
+                                   "!!seq", "!!map", "!!python/tuple"})) {
       if (IsSecretName(parent)) return InvalidError(place(), kSecretNeedsQuotes);
       return UnsupportedError(place(), ": the tag ", Quote(tag), " is not plain data");
     }
@@ -186,6 +187,8 @@ class YamlReader {
   }
 
   absl::StatusOr<Json> Scalar(std::string_view tag, bool as_text, std::string_view key) const {
+    if (!tag.empty() && tag == options_.kept_tag)
+      return Json::Object({{std::string(tag), scalar()}});
     const bool typed = tag.empty() ? event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE
                                    : tag != "!!str" && tag != "!";
     if (!typed || (as_text && !IsYamlNull(scalar()))) return Json(scalar());

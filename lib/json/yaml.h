@@ -25,6 +25,8 @@ struct YamlOptions {
   // If given, a repeated key is told here and its last value wins. Otherwise it is an error.
   std::vector<std::string>* warnings = nullptr;
   int first_line = 1;  // The line of its file where the text starts.
+  // A tag of another program, such as "!function". A scalar with it becomes {tag: text}.
+  std::string_view kept_tag;
 };
 
 // Whether a config's key is that of a name, a revision or a path, which may look like a number.

@@ -376,3 +376,33 @@ test_the_other_flags_of_t5x_are_accepted() {
   exits 2 eval-ckpt --flagfile=flags
   complains "does flags name itself"
 }
+
+test_a_group_of_the_harness_scores_as_our_own_task_does() {
+  printf '%s\n' '{"q":"3 May 2001","a":"2001-05-03","b":"1999-01-01","right":0}' \
+    '{"q":"9 June 1980","a":"2020-02-02","b":"1980-06-09","right":0}' >rows.jsonl
+  echo '{data: rows.jsonl, input: "{q}", choices: ["{a}", "{b}"], target: "{right}"}' >ours.yaml
+  mkdir tasks
+  cat >tasks/one.yaml <<'YAML'
+task: one
+dataset_path: json
+dataset_kwargs: {data_files: rows.jsonl}
+test_split: train
+output_type: multiple_choice
+doc_to_text: q
+doc_to_choice: "{{[a, b]}}"
+doc_to_target: right
+YAML
+  echo '{include: one.yaml, task: other, doc_to_target: 1}' >tasks/other.yaml
+  echo '{group: both, task: [one, other], aggregate_metric_list: [{metric: acc}]}' >tasks/both.yaml
+  cp -r "$ROOT/testdata/models/llama3" model
+  cp "$ROOT/testdata/tokenizers/gpt2.json" model/tokenizer.json
+  eval-ckpt --examples --task ours.yaml model >out
+  local scores
+  scores=$(column '.scores[]' example)
+  eval-ckpt --examples --task-path tasks --task one model >out
+  equal "$(column '.scores[]' example)" "$scores"
+  cp -r model copy
+  eval-ckpt --compare --wrong --task tasks/both.yaml model copy >out
+  equal "$(column 'select(.task == "both") | .metrics.accuracy + 0')" '50 50'
+  equal "$(column 'select(.task == "both") | .paired_examples' comparison)" 4
+}

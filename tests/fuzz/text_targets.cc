@@ -6,6 +6,8 @@
 #include "lib/config/run_jobs.h"
 #include "lib/estimate/estimator.h"
 #include "lib/eval/examples.h"
+#include "lib/eval/harness/dataset_files.h"
+#include "lib/eval/harness/harness_task.h"
 #include "lib/io/store/hub_files.h"
 #include "lib/io/store/object_store.h"
 #include "lib/job/results.h"
@@ -15,6 +17,7 @@
 #include "lib/json/yaml.h"
 #include "lib/launch/elasticdl/flags.h"
 #include "lib/launch/generate.h"
+#include "lib/samples/samples.h"
 #include "lib/text/chat/chat_template.h"
 #include "lib/trainers/dialect.h"
 #include "lib/trial/slice.h"
@@ -98,13 +101,23 @@ bool FuzzTask(std::string_view bytes) {
   Warnings warnings;
   const absl::StatusOr<TaskSet> set = LoadTaskSet(files, "task.yaml", {}, warnings);
   BadRows bad_rows;
-  return set.ok() && !set->tasks.empty() &&
-         ReadExamples(files, set->tasks[0], warnings, bad_rows).ok();
+  if (!set.ok() || set->tasks.empty()) return false;
+  const Task& task = set->tasks[0];
+  const auto examples = ReadExamples(files, task, warnings, bad_rows);
+  if (examples.ok() && task.harness) {
+    for (const FilterChain& chain : task.harness->filters)
+      chain.Apply({std::string(bytes.substr(0, 200))}, examples->front().row).IgnoreError();
+  }
+  return examples.ok();
 }
 
-bool FuzzTokenizer(std::string_view bytes) {
-  MemoryFileSystem files = {{"m/file", std::string(bytes)}};
-  const auto tokenizer = LoadTokenizer(files, "m/file");
+bool FuzzDatasetCard(std::string_view bytes) {
+  MemoryFileSystem files = {{"set/README.md", std::string(bytes)}, {"set/a/b/t.jsonl", ""}};
+  return FindDatasetFiles(files, {"set"}, "test").ok();
+}
+
+bool UsesTokenizer(MemoryFileSystem& files, const std::string& path, std::string_view bytes) {
+  const auto tokenizer = LoadTokenizer(files, path);
   if (!tokenizer.ok()) return false;
   std::vector<Token> ids = {-1, 1 << 30};
   (*tokenizer)->EncodeWithSpecials(" The  café isn't 你好\n<s>\xFF ﬁ 42", ids).IgnoreError();
@@ -113,6 +126,54 @@ bool FuzzTokenizer(std::string_view bytes) {
       .IgnoreError();
   (*tokenizer)->Decode(ids, Tokenizer::DecodeStyle::kEverything);
   return true;
+}
+
+bool FuzzTokenizer(std::string_view bytes) {
+  MemoryFileSystem files = {{"m/file", std::string(bytes)}};
+  return UsesTokenizer(files, "m/file", bytes);
+}
+
+bool FuzzWordPiece(std::string_view bytes) {
+  MemoryFileSystem files = {{"m/vocab.txt", std::string(bytes)},
+                            {"m/tokenizer_config.json", R"({"tokenizer_class":"BertTokenizer"})"}};
+  return UsesTokenizer(files, "m", bytes);
+}
+
+// A form feed stands between the two files.
+bool FuzzVocabAndMerges(std::string_view bytes) {
+  const size_t cut = bytes.find('\f');
+  MemoryFileSystem files = {{"m/vocab.json", std::string(bytes.substr(0, cut))},
+                            {"m/merges.txt", std::string(bytes.substr(cut + 1))},
+                            {"m/tokenizer_config.json", R"({"tokenizer_class":"GPT2Tokenizer"})"}};
+  return UsesTokenizer(files, "m", bytes);
+}
+
+// A row, as each trainer takes it and as it is checked.
+bool FuzzConversation(std::string_view bytes) {
+  static MemoryFileSystem files;
+  static const auto all = [] {
+    files.CopyIn("testdata/tokenizers/llama3.json", "m/tokenizer.json");
+    files.CopyIn("testdata/chat/plain.jinja", "m/chat_template.jinja");
+    const std::shared_ptr<const Tokenizer> tokenizer = LoadTokenizer(files, "m").value();
+    std::vector<std::unique_ptr<Samples>> made;
+    for (const char* preparation :
+         {"{}", R"({"trainer":"trl","assistant_only_loss":true})",
+          R"({"trainer":"axolotl","type":"chat_template","chat_template_name":"qwen3"})",
+          R"({"trainer":"llama-factory","template":"qwen3"})"}) {
+      SampleRules rules = SampleRules::Of(Json::Object(
+          {{"preparation", *ParseJson(preparation, "")}, {"max_sequence_length", 64}}));
+      rules.finds_faults = true;
+      made.push_back(Samples::Create(files, rules, tokenizer).value());
+    }
+    return made;
+  }();
+  const Json row = ParseJson(bytes, "").value_or(Json());
+  bool accepted = false;
+  for (const std::unique_ptr<Samples>& samples : all) {
+    Batch batch;
+    accepted |= samples->Add(row, true, batch).ok();
+  }
+  return accepted;
 }
 
 bool FuzzChatTemplate(std::string_view bytes) {
@@ -197,8 +258,12 @@ constexpr FuzzTarget kTextTargets[] = {
     {"flags", FuzzFlags},
     {"launch-line", FuzzLaunchLine},
     {"task", FuzzTask, "tasks/*.yaml"},
+    {"dataset-card", FuzzDatasetCard},
     {"sentencepiece", FuzzTokenizer, "tokenizers/*.model"},
     {"tokenizer-json", FuzzTokenizer, "tokenizers/*.json"},
+    {"wordpiece", FuzzWordPiece},
+    {"vocab-and-merges", FuzzVocabAndMerges},
+    {"conversation", FuzzConversation},
     {"jinja", FuzzChatTemplate, "chat/*.jinja"},
     {"run-json", FuzzRunJson, "trial/index/*/*00_worker_0.json trial/collections/*/worker_0*"},
     {"store", FuzzStore},

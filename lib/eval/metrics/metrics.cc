@@ -7,7 +7,9 @@
 #include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
 #include "lib/eval/metrics/bleu.h"
+#include "lib/eval/metrics/chrf.h"
 #include "lib/eval/metrics/rouge.h"
+#include "lib/eval/metrics/ter.h"
 #include "lib/eval/metrics/words.h"
 #include "lib/json/write.h"
 #include "lib/kernels/parallel.h"
@@ -28,8 +30,9 @@ struct Sheet {
   }
 
   // `formula` is the name of one, and says what the terms are.
-  void Report(const std::string& key, std::string_view formula, std::vector<Terms> terms,
+  void Report(const std::string& name, std::string_view formula, std::vector<Terms> terms,
               double scale = 100, int classes = 0) {
+    const std::string key = name + suffix;
     Tally tally = {key, FindFormula(formula), std::move(terms), scale, classes};
     const Statistic statistic = tally.Measure();
     if (out.values[key].is_null()) {
@@ -43,10 +46,11 @@ struct Sheet {
 
   // The weighted mean of each(example, answer), as a percentage.
   template <typename Each>
-  void ReportMean(const std::string& key, const Each& each) {
+  void ReportMean(const std::string& key, const Each& each, double scale = 100) {
     Report(key, "mean", Map([&](const Example& e, const Answer& a) {
              return Terms{e.weight * static_cast<double>(each(e, a)), e.weight};
-           }));
+           }),
+           scale);
   }
 
   const Task& task;
@@ -54,14 +58,20 @@ struct Sheet {
   std::span<const Answer> answers;
   MetricValues out;
   absl::Status status;
+  std::string suffix;  // Of the filter whose answers these are.
 };
 
 const Score& ScoreOfTarget(const Example& example, const Answer& answer) {
   return answer.scores[example.choices.empty() ? 0 : example.label];
 }
 
+bool IsRightChoice(const Example& example, int64_t choice) {
+  return choice == example.label || std::ranges::count(example.more_labels, choice) > 0;
+}
+
 bool IsRight(const Task& task, const Example& example, const Answer& answer) {
-  if (task.type == TaskType::kChoice) return answer.predicted_label == example.label;
+  if (task.type == TaskType::kChoice) return IsRightChoice(example, answer.predicted_label);
+  if (!answer.filtered.empty()) return answer.filtered[0].matches;
   if (task.type == TaskType::kGenerate)
     return std::ranges::count(example.references, answer.prediction) > 0;
   return answer.scores[0].likeliest == answer.scores[0].tokens;
@@ -78,17 +88,45 @@ void AllMatch(Sheet& sheet, const std::string&) {
   }));
 }
 
-void AccuracyNorm(Sheet& sheet, const std::string& key) {
-  sheet.ReportMean(key, [](const Example& example, const Answer& answer) {
-    std::vector<double> per_character;
+// With the choices ranked by their score per character, per byte, or over that with no input.
+void RerankedAccuracy(Sheet& sheet, const std::string& key) {
+  sheet.ReportMean(key, [&](const Example& example, const Answer& answer) {
+    std::vector<double> ranks;
     for (size_t i = 0; i < example.choices.size(); ++i) {
-      const size_t characters = CountUtf8Chars(example.choices[i]);
-      per_character.push_back(characters == 0 ? -INFINITY
-                                              : answer.scores[i].log_probability /
-                                                    static_cast<double>(characters));
+      const std::string& choice = example.choices[i];
+      const size_t units = key == "accuracy_bytes" ? choice.size() : CountUtf8Chars(choice);
+      const double score = answer.scores[i].log_probability;
+      ranks.push_back(key == "accuracy_mutual_info" ? score - answer.scores_alone[i].log_probability
+                      : units == 0                  ? -INFINITY
+                                                    : score / static_cast<double>(units));
     }
-    return std::ranges::max_element(per_character) - per_character.begin() == example.label;
+    return IsRightChoice(example, std::ranges::max_element(ranks) - ranks.begin());
   });
+}
+
+void GreedyAccuracy(Sheet& sheet, const std::string& key) {
+  sheet.ReportMean(key, [](const Example& example, const Answer& answer) {
+    for (int64_t i = 0; i < std::ssize(answer.scores); ++i) {
+      const Score& score = answer.scores[i];
+      if (IsRightChoice(example, i) && score.likeliest == score.tokens) return true;
+    }
+    return false;
+  });
+}
+
+void Brier(Sheet& sheet, const std::string& key) {
+  const auto squared_error = [](const Example& example, const Answer& answer) {
+    const double most =
+        std::ranges::max(answer.scores, {}, &Score::log_probability).log_probability;
+    double total = 0, squares = 0;
+    for (const Score& score : answer.scores) {
+      total += std::exp(score.log_probability - most);
+      squares += std::exp(2 * (score.log_probability - most));
+    }
+    const double right = std::exp(ScoreOfTarget(example, answer).log_probability - most) / total;
+    return squares / (total * total) - 2 * right + 1;
+  };
+  sheet.ReportMean(key, squared_error, 1);
 }
 
 void QuestionAnswering(Sheet& sheet, const std::string& metric) {
@@ -115,6 +153,19 @@ void Bleu(Sheet& sheet, const std::string& key) {
     return BleuCounts(a.prediction, e.references, tokenizer);
   });
   sheet.Report(key, "bleu", counts, 1);
+}
+
+void Chrf(Sheet& sheet, const std::string& key) {
+  const auto counts = sheet.Map([&](const Example& e, const Answer& a) {
+    return ChrfCounts(a.prediction, e.references, key == "chrf++" ? 2 : 0);
+  });
+  sheet.Report(key, key, counts, 1);
+}
+
+void EditRate(Sheet& sheet, const std::string& key) {
+  const auto counts = sheet.Map(
+      [](const Example& e, const Answer& a) { return TerCounts(a.prediction, e.references); });
+  sheet.Report(key, key, counts, 1);
 }
 
 void Rouge(Sheet& sheet, const std::string&) {
@@ -226,7 +277,8 @@ void Likelihood(Sheet& sheet, const std::string& key) {
   const auto rows = sheet.Map([&](const Example& example, const Answer& answer) {
     const Score& score = ScoreOfTarget(example, answer);
     const std::string& text = example.references.empty() ? example.input : example.references[0];
-    const double units = key == "word_perplexity" ? CountLooseWords(text)
+    const double units = key == "target_perplexity" ? 1
+                         : key == "word_perplexity" ? CountLooseWords(text)
                          : key.find("byte") != std::string::npos
                              ? static_cast<double>(text.size())
                              : static_cast<double>(score.tokens);
@@ -256,6 +308,9 @@ constexpr Metric kMetrics[] = {
     {"trivia_qa", Needs::kText, QuestionAnswering},
     {"bleu", Needs::kText, Bleu},
     {"bleu_13a", Needs::kText, Bleu},
+    {"chrf", Needs::kText, Chrf},
+    {"chrf++", Needs::kText, Chrf},
+    {"ter", Needs::kText, EditRate},
     {"rouge", Needs::kText, Rouge},
     {"rouge_mean", Needs::kText, Rouge},
     {"pearson_corrcoef", Needs::kText, Correlation},
@@ -265,9 +320,14 @@ constexpr Metric kMetrics[] = {
     {"mean_multiclass_f1", Needs::kClasses, MulticlassF1},
     {"matthews_corrcoef", Needs::kClasses, Matthews},
     {"rank_classification", Needs::kChoices, RankClassification},
-    {"accuracy_norm", Needs::kChoices, AccuracyNorm},
+    {"accuracy_norm", Needs::kChoices, RerankedAccuracy},
+    {"accuracy_bytes", Needs::kChoices, RerankedAccuracy},
+    {"accuracy_mutual_info", Needs::kChoices, RerankedAccuracy},
+    {"greedy_accuracy", Needs::kChoices, GreedyAccuracy},
+    {"brier_score", Needs::kChoices, Brier},
     {"loss", Needs::kScores, Likelihood},
     {"perplexity", Needs::kScores, Likelihood},
+    {"target_perplexity", Needs::kScores, Likelihood},
     {"token_accuracy", Needs::kScores, Likelihood},
     {"word_perplexity", Needs::kScores, Likelihood},
     {"byte_perplexity", Needs::kScores, Likelihood},
@@ -341,10 +401,27 @@ bool NeedsScores(const Task& task) {
          std::ranges::any_of(task.metrics, NeedsScoresOnly);
 }
 
+bool NeedsChoicesAlone(const Task& task) {
+  return std::ranges::count(task.metrics, "accuracy_mutual_info") > 0;
+}
+
 absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
                                             std::span<const Answer> answers) {
   Sheet sheet = {task, examples, answers};
-  for (const std::string& name : task.metrics) FindMetric(name)->report(sheet, name);
+  const auto report = [&] {
+    for (const std::string& name : task.metrics) FindMetric(name)->report(sheet, name);
+  };
+  if (answers[0].filtered.empty()) report();
+  for (size_t filter = 0; filter < answers[0].filtered.size(); ++filter) {
+    std::vector<Answer> under_filter(answers.begin(), answers.end());
+    for (Answer& answer : under_filter) {
+      answer.filtered = {answer.filtered[filter]};
+      answer.prediction = answer.filtered[0].prediction;
+    }
+    sheet.answers = under_filter;
+    sheet.suffix = under_filter[0].filtered[0].suffix;
+    report();
+  }
   RETURN_IF_ERROR(sheet.status);
   sheet.out.tallies.rows = RowHashes(sheet);
   sheet.out.right = RightAnswers(sheet);
@@ -353,7 +430,8 @@ absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Ex
 
 bool LowerIsBetter(std::string_view key) {
   static const Regex falling = *Regex::Compile(
-      "(?i)(^|[^a-z])(loss|perplexity|ppl|bits|bpb|bpc|nll|error|err|wer|cer|ter|mse|rmse|mae)($|[^"
+      "(?i)(^|[^a-z])(loss|perplexity|ppl|bits|bpb|bpc|nll|error|err|wer|cer|ter|mse|rmse|mae|"
+      "brier)($|[^"
       "a-z])");
   return falling.FoundIn(key);
 }

@@ -13,11 +13,20 @@
 
 namespace trainyard {
 
+// What one of a harness task's filters made of the model's output.
+struct FilteredAnswer {
+  std::string suffix;  // For the keys of its metrics.
+  std::string prediction;
+  bool matches = false;  // One of the references, apart from what the task ignores.
+};
+
 // What the model made of one example.
 struct Answer {
-  std::string prediction;     // As it is compared with the target.
-  int predicted_label = -1;   // Among the choices or the labels; -1 if it is none of them.
-  std::vector<Score> scores;  // Of each choice, or of the target alone; empty if not scored.
+  std::string prediction;           // As it is compared with the target.
+  int predicted_label = -1;         // Among the choices or the labels; -1 if it is none of them.
+  std::vector<Score> scores;        // Of each choice, or of the target alone; empty if not scored.
+  std::vector<Score> scores_alone;  // Of each choice with no input, if NeedsChoicesAlone.
+  std::vector<FilteredAnswer> filtered;
 };
 
 struct MetricValues {
@@ -34,6 +43,7 @@ absl::Status CheckMetrics(const Task& task);
 // Whether a metric looks at the target's log-probability alone, as `loss` does.
 bool NeedsScoresOnly(std::string_view metric);
 bool NeedsScores(const Task& task);
+bool NeedsChoicesAlone(const Task& task);
 
 absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
                                             std::span<const Answer> answers);

@@ -7,6 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 
 #include "lib/eval/metrics/bleu.h"
+#include "lib/eval/metrics/chrf.h"
+#include "lib/eval/metrics/ter.h"
 
 namespace trainyard {
 namespace {
@@ -25,6 +27,9 @@ constexpr Formula kFormulas[] = {
     {"bits", 2, [](std::span<const double> sums) { return RatioOfSums(sums) / std::numbers::ln2; }},
     {"all", 1, [](std::span<const double> sums) { return sums[0] == 0 ? 1.0 : 0.0; }},
     {"bleu", 10, BleuOfCounts},
+    {"chrf", 18, ChrfOfCounts},
+    {"chrf++", 24, ChrfOfCounts},
+    {"ter", 2, TerOfCounts},
     {"f1", 3, nullptr, [](std::span<const Pair> pairs, int) { return ClassF1(pairs, 1); }},
     {"mean_f1", 3, nullptr, MeanClassF1},
     {"matthews", 3, nullptr, WithoutClasses<MatthewsCorrelation>},

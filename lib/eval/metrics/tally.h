@@ -26,7 +26,7 @@ struct Formula {
 //   mean                     the value times its weight, and the weight
 //   ratio, exp_ratio, bits   a total and its units; the last two are e to the ratio, and over ln 2
 //   all                      1 if the example is wrong
-//   bleu                     BleuCounts
+//   bleu, chrf, chrf++, ter  BleuCounts, ChrfCounts, TerCounts
 //   f1, mean_f1, matthews, pearson, spearman, auc_roc, auc_pr   the members of a Pair
 // Null for any other name.
 const Formula* FindFormula(std::string_view name);

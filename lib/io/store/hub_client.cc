@@ -32,6 +32,10 @@ std::string HubCacheFolder(const VariableReader& variable) {
   return HubPath(variable, {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub");
 }
 
+std::string DatasetsCacheFolder(const VariableReader& variable) {
+  return HubPath(variable, {"HF_DATASETS_CACHE"}, "datasets");
+}
+
 absl::StatusOr<HubSettings> ReadHubSettings(const VariableReader& variable, FileSystem& home) {
   const auto first = [&](std::initializer_list<const char*> names) {
     return FirstSet(variable, names);

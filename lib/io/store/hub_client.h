@@ -16,6 +16,8 @@ using VariableReader = std::function<std::string(const char*)>;
 
 // Where huggingface_hub keeps its downloads; empty if no variable tells.
 std::string HubCacheFolder(const VariableReader& variable);
+// The same for the tables that the datasets library has prepared.
+std::string DatasetsCacheFolder(const VariableReader& variable);
 
 struct HubSettings {
   Url endpoint = {{.host = "huggingface.co"}};

@@ -11,6 +11,8 @@ namespace {
 
 class Interpreter {
  public:
+  explicit Interpreter(JinjaStyle style) : style_(style) {}
+
   absl::StatusOr<Rendering> Run(const Node& root, const Json& variables, const Json& defaults,
                                 std::string_view name) {
     names_.reserve(variables.members().size() + defaults.members().size() + 8);
@@ -187,7 +189,11 @@ class Interpreter {
 
   // A call, method, filter or test.
   Value Apply(const Node& node) {
-    const Value subject = node.kind == Node::kCall ? Lookup(node.name) : Evaluate(node.parts[0]);
+    const bool asks_if_defined =
+        node.name.ends_with("defined") || node.name == "default" || node.name == "d";
+    const Value subject = node.kind == Node::kCall ? Lookup(node.name)
+                          : asks_if_defined        ? ValueOf(node.parts[0])
+                                                   : Evaluate(node.parts[0]);
     Arguments arguments;
     for (const Node& part : std::span(node.parts).subspan(node.kind == Node::kCall ? 0 : 1)) {
       if (part.kind == Node::kKeyword && part.name == "**") {
@@ -202,6 +208,8 @@ class Interpreter {
       }
     }
     run_.MoveTo(node.at);
+    if (node.kind == Node::kFilter && node.name == "tojson" && style_ == JinjaStyle::kHarness)
+      return HtmlSafeJson(run_, subject, arguments);
     if (node.kind == Node::kFilter) return ApplyFilter(run_, node.name, subject, arguments);
     if (node.kind == Node::kTest) return ApplyTest(run_, node.name, subject, arguments);
     if (node.kind == Node::kMethod) return CallMethod(run_, node.name, subject, arguments);
@@ -222,6 +230,13 @@ class Interpreter {
   }
 
   Value Evaluate(const Node& node) {
+    const Value value = ValueOf(node);
+    if (value.type == Value::kUndefined && style_ == JinjaStyle::kHarness && !value.text.empty())
+      return run_.Fail(Quote(value.text), " is undefined");
+    return value;
+  }
+
+  Value ValueOf(const Node& node) {
     if (!run_.Spend(1)) return {};
     const auto part = [&](size_t index) {
       const Value value = Evaluate(node.parts[index]);
@@ -266,6 +281,7 @@ class Interpreter {
     }
   }
 
+  JinjaStyle style_;
   Runtime run_;
   Rendering out_;
   std::vector<std::pair<std::string_view, Value>> names_;  // Innermost last.
@@ -301,15 +317,24 @@ bool HasGenerationBlock(const Node& node) {
 }  // namespace
 }  // namespace jinja
 
-absl::StatusOr<JinjaTemplate> JinjaTemplate::Parse(std::string_view source, std::string name) {
+std::string PythonText(const Json& value) {
+  if (value.is_string()) return value.as_string();
+  jinja::Runtime run;
+  return std::string(run.Str(run.FromJson(value)));
+}
+
+absl::StatusOr<JinjaTemplate> JinjaTemplate::Parse(std::string_view source, std::string name,
+                                                   JinjaStyle style) {
   if (source.size() > kMaxJinjaBytes)
     return LimitError(name, ": is over the limit of ", HumanBytes(kMaxJinjaBytes));
-  absl::StatusOr<std::vector<jinja::Lexeme>> lexemes = jinja::Lex(source);
+  absl::StatusOr<std::vector<jinja::Lexeme>> lexemes =
+      jinja::Lex(source, style == JinjaStyle::kChat);
   absl::StatusOr<jinja::Node> root =
       lexemes.ok() ? jinja::ParseTree(*std::move(lexemes)) : lexemes.status();
   if (!root.ok()) return InvalidError(name, ":", root.status().message());
   JinjaTemplate parsed;
   parsed.has_generation_blocks_ = jinja::HasGenerationBlock(*root);
+  parsed.style_ = style;
   parsed.name_ = std::move(name);
   parsed.root_ = std::make_shared<const jinja::Node>(*std::move(root));
   return parsed;
@@ -323,7 +348,7 @@ std::vector<std::string> JinjaTemplate::KeysOf(std::string_view variable, bool f
 }
 
 absl::StatusOr<Rendering> JinjaTemplate::Render(const Json& variables, const Json& defaults) const {
-  return jinja::Interpreter().Run(*root_, variables, defaults, name_);
+  return jinja::Interpreter(style_).Run(*root_, variables, defaults, name_);
 }
 
 }  // namespace trainyard

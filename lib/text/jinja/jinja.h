@@ -1,7 +1,6 @@
 #pragma once
 
-// The part of Jinja that chat templates use, with transformers' settings: trim_blocks,
-// lstrip_blocks, loop controls, and {% generation %}. trainyard-chat(7) lists it.
+// The part of Jinja that chat templates and evaluation tasks use. trainyard-chat(7) lists it.
 
 #include <memory>
 #include <string>
@@ -22,6 +21,15 @@ inline constexpr size_t kMaxJinjaSteps = 20'000'000;
 inline constexpr size_t kMaxJinjaMemoryBytes = 256 << 20;  // All that one rendering makes.
 inline constexpr int kMaxJinjaDepth = 300;  // Of expressions, blocks and macro calls.
 
+// The settings of the program that a template was written for.
+enum class JinjaStyle {
+  kChat,     // transformers': trim_blocks and lstrip_blocks, and its own tojson.
+  kHarness,  // lm-evaluation-harness's: white space is kept, and an undefined value is an error.
+};
+
+// Python's str() of a value.
+std::string PythonText(const Json& value);
+
 struct ByteSpan {
   size_t begin, end;
   bool operator==(const ByteSpan&) const = default;
@@ -36,7 +44,8 @@ struct Rendering {
 class JinjaTemplate {
  public:
   // Errors, from here and from Render, start with "name:line:column: ".
-  static absl::StatusOr<JinjaTemplate> Parse(std::string_view source, std::string name);
+  static absl::StatusOr<JinjaTemplate> Parse(std::string_view source, std::string name,
+                                             JinjaStyle style = JinjaStyle::kChat);
 
   // Both are objects, and the first wins. The template's own raise_exception gives an Aborted
   // error.
@@ -50,6 +59,7 @@ class JinjaTemplate {
 
  private:
   bool has_generation_blocks_ = false;
+  JinjaStyle style_ = JinjaStyle::kChat;
   std::string name_;
   std::shared_ptr<const jinja::Node> root_;
 };

@@ -16,6 +16,9 @@ Value CallMethod(Runtime& run, std::string_view name, const Value& object,
                  const Arguments& arguments);
 Value CallFunction(Runtime& run, std::string_view name, const Arguments& arguments);
 
+// Jinja's own tojson, which sorts keys and escapes what HTML would read.
+Value HtmlSafeJson(Runtime& run, const Value& value, const Arguments& arguments);
+
 bool IsFunction(std::string_view name);
 
 // One of ==, !=, <, <=, >, >= and in; nullopt for another operator.

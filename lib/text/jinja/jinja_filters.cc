@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 
 #include "lib/base/numbers.h"
+#include "lib/base/python_regex.h"
 #include "lib/base/utf8.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
@@ -189,11 +190,31 @@ Value ToNumber(std::string_view name, const Value& value, const Value& fallback)
   return fallback.type != Value::kUndefined ? fallback : Value(int64_t{0});
 }
 
+Value Sum(Runtime& run, const Value& value, const Arguments& arguments) {
+  Value total = arguments.Get(1, "start");
+  if (total.type == Value::kUndefined) total = int64_t{0};
+  for (const Value& item : run.Iterate(value))
+    total = run.Arithmetic("+", total, AttributeOf(run, item, arguments.Get(0, "attribute")));
+  return total;
+}
+
+// The filter that lm-evaluation-harness adds.
+Value RegexReplace(Runtime& run, std::string_view text, const Arguments& arguments) {
+  constexpr size_t kStepsToCompile = 2000, kMaxText = 1 << 20;
+  if (text.size() > kMaxText) return run.Fail(LimitError("regex_replace takes at most 1 MiB"));
+  if (!run.Spend(kStepsToCompile + text.size())) return {};
+  absl::StatusOr<std::string> replaced =
+      ReplaceAsPython(text, arguments.Get(0, "pattern").text, arguments.Get(1, "repl").text,
+                      arguments.Get(2, "count").whole, 16 * kMaxText);
+  return replaced.ok() ? run.Text(*std::move(replaced)) : run.Fail(replaced.status());
+}
+
 std::optional<Value> ApplyListFilter(Runtime& run, std::string_view name, const Value& value,
                                      const Arguments& arguments) {
   if (name == "select" || name == "reject" || name == "selectattr" || name == "rejectattr")
     return Select(run, name, value, arguments);
   if (name == "map") return MapItems(run, value, arguments);
+  if (name == "sum") return Sum(run, value, arguments);
   if (name == "unique") return Unique(run, value, arguments);
   if (name == "items")
     return value.type == Value::kUndefined ? run.List({}) : CallMethod(run, "items", value, {});
@@ -222,6 +243,14 @@ std::optional<Value> ApplyListFilter(Runtime& run, std::string_view name, const 
 
 }  // namespace
 
+Value HtmlSafeJson(Runtime& run, const Value& value, const Arguments& arguments) {
+  std::string text(
+      JsonDumper(run, {{true, arguments.Get(0, "indent"), {}, true}}).Dump(value).text);
+  for (const char mark : std::string_view("<>&'"))
+    text = ReplaceAll(text, {&mark, 1}, absl::StrFormat("\\u%04x", mark));
+  return run.Text(std::move(text));
+}
+
 Value ApplyFilter(Runtime& run, std::string_view name, const Value& value,
                   const Arguments& arguments) {
   if (name == "trim") return CallMethod(run, "strip", run.Str(value), arguments);
@@ -237,6 +266,7 @@ Value ApplyFilter(Runtime& run, std::string_view name, const Value& value,
   }
   if (name == "string" || name == "safe") return run.Str(value);
   if (name == "tojson") return JsonDumper(run, arguments).Dump(value);
+  if (name == "regex_replace") return RegexReplace(run, run.Str(value), arguments);
   if (name == "indent") return Indent(run, run.Str(value), arguments);
   if (name == "int" || name == "float") return ToNumber(name, value, arguments.Get(0, "default"));
   if (name == "abs")

@@ -15,8 +15,8 @@ constexpr size_t kNowhere = std::string_view::npos;
 
 class Lexer {
  public:
-  explicit Lexer(std::string_view source)
-      : source_(source), rest_(source), counted_(source.data()) {}
+  Lexer(std::string_view source, bool trims_lines)
+      : source_(source), rest_(source), counted_(source.data()), trims_lines_(trims_lines) {}
 
   absl::StatusOr<std::vector<Lexeme>> Run() {
     while (!rest_.empty()) {
@@ -56,7 +56,7 @@ class Lexer {
     const std::string_view tag = rest_.substr(size, 3);
     if (tag.ends_with('-')) {
       text = StripRight(text);
-    } else if (!tag.empty() && !tag.starts_with("{{") && !tag.ends_with('+')) {
+    } else if (trims_lines_ && !tag.empty() && !tag.starts_with("{{") && !tag.ends_with('+')) {
       const size_t line = text.rfind('\n') + 1;
       const bool starts_line =
           line > 0 || rest_.data() == source_.data() || rest_.data()[-1] == '\n';
@@ -69,7 +69,8 @@ class Lexer {
   // '+'.
   void SkipAfterTag(char sign, bool is_print) {
     if (sign == '-') rest_ = StripLeft(rest_);
-    if (sign != '-' && sign != '+' && !is_print && rest_.starts_with('\n')) rest_.remove_prefix(1);
+    if (trims_lines_ && sign != '-' && sign != '+' && !is_print && rest_.starts_with('\n'))
+      rest_.remove_prefix(1);
   }
 
   absl::Status SkipComment() {
@@ -117,10 +118,11 @@ class Lexer {
 
   absl::Status AddWord() {
     static const Regex word = *Regex::Compile(
-        R"(^(?:[A-Za-z_]\w*|[0-9][0-9_]*(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|[=!<>]=|//|\*\*|[-+*/%~<>=()\[\]{}.,:|]))");
+        R"(^(?:[\p{L}_][\w\p{M}]*|[0-9][0-9_]*(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|[=!<>]=|//|\*\*|[-+*/%~<>=()\[\]{}.,:|]))");
     const std::optional<Regex::Span> found = word.Find(rest_.substr(0, 256));
     if (!found) return Fault(Cat("unexpected ", Quote(rest_.substr(0, DecodeUtf8(rest_).size))));
-    const bool is_name = absl::ascii_isalpha(rest_[0]) || rest_[0] == '_';
+    const bool is_name =
+        absl::ascii_isalpha(rest_[0]) || rest_[0] == '_' || !absl::ascii_isascii(rest_[0]);
     Add(is_name                         ? Lexeme::kName
         : absl::ascii_isdigit(rest_[0]) ? Lexeme::kNumber
                                         : Lexeme::kOperator,
@@ -130,16 +132,17 @@ class Lexer {
 
   std::string_view source_, rest_;
   const char* counted_;
+  bool trims_lines_;
   Position position_;
   std::vector<Lexeme> lexemes_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Lexeme>> Lex(std::string_view source) {
+absl::StatusOr<std::vector<Lexeme>> Lex(std::string_view source, bool trims_lines) {
   std::string text = ReplaceAll(ReplaceAll(source, "\r\n", "\n"), "\r", "\n");
-  if (text.ends_with('\n')) text.pop_back();
-  return Lexer(text).Run();
+  if (trims_lines && text.ends_with('\n')) text.pop_back();
+  return Lexer(text, trims_lines).Run();
 }
 
 }  // namespace trainyard::jinja

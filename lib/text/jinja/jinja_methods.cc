@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 
+#include "lib/base/regex.h"
 #include "lib/base/utf8.h"
 #include "lib/text/jinja/jinja_builtins.h"
 
@@ -67,15 +67,17 @@ Value JoinTexts(Runtime& run, std::span<const Value> parts, std::string_view sep
   return run.Text(std::move(joined));
 }
 
-// Upper case is given to ASCII letters only, which is enough for role names.
 Value ChangeCase(Runtime& run, std::string_view name, std::string_view text) {
   if (name == "lower") return run.Text(LowerUtf8(text));
-  if (CountUtf8Chars(text) != text.size())
-    return run.Fail(name, " is supported only for ASCII text");
-  std::string changed = Lower(text);
-  for (size_t i = 0; i < changed.size(); ++i) {
-    const bool starts_word = i == 0 || (name == "title" && !absl::ascii_isalpha(changed[i - 1]));
-    if (name == "upper" || starts_word) changed[i] = absl::ascii_toupper(changed[i]);
+  if (name == "upper") return run.Text(UpperUtf8(text));
+  std::string changed;
+  while (!text.empty()) {  // A capital, and the rest of its word or of the text.
+    static const Regex word = *Regex::Compile(R"((?s)^(?:\p{L&}+|.))");
+    const size_t first = DecodeUtf8(text).size;
+    const size_t end =
+        name == "title" ? word.Find(text).value_or(Regex::Span{0, first}).end : text.size();
+    changed += UpperUtf8(text.substr(0, first)) + LowerUtf8(text.substr(first, end - first));
+    text.remove_prefix(end);
   }
   return run.Text(std::move(changed));
 }
@@ -129,8 +131,11 @@ Value TextMethod(Runtime& run, std::string_view name, std::string_view text,
       return text.substr(text.starts_with(first.text) ? first.text.size() : 0);
     if (name == "removesuffix")
       return text.substr(0, text.size() - (text.ends_with(first.text) ? first.text.size() : 0));
-    if ((name == "find" || name == "rfind") && arguments.positional.size() == 1) {
-      const size_t at = name == "find" ? text.find(first.text) : text.rfind(first.text);
+    if ((name == "find" || name == "rfind" || name == "index") &&
+        arguments.positional.size() == 1) {
+      const size_t at = name == "rfind" ? text.rfind(first.text) : text.find(first.text);
+      if (at == kNotFound && name == "index")
+        return run.Fail(Quote(first.text), " is not in the text");
       return at == kNotFound ? int64_t{-1}
                              : static_cast<int64_t>(CountUtf8Chars(text.substr(0, at)));
     }
@@ -164,6 +169,14 @@ Value CallMethod(Runtime& run, std::string_view name, const Value& object,
                  const Arguments& arguments) {
   if (object.type == Value::kText) return TextMethod(run, name, object.text, arguments);
   if (object.type == Value::kUndefined) return run.Index(object, name);
+  if (object.is_sequence() && (name == "index" || name == "count") &&
+      arguments.positional.size() == 1) {
+    const auto is_it = [&](const Value& item) { return run.Equal(item, arguments.Get(0)); };
+    if (name == "count") return int64_t{std::ranges::count_if(*object.items, is_it)};
+    const auto found = std::ranges::find_if(*object.items, is_it);
+    if (found != object.items->end()) return int64_t{found - object.items->begin()};
+    return run.Fail(Quote(run.Str(arguments.Get(0))), " is not in the list");
+  }
   if (object.type == Value::kDict && name == "get") {
     const Value* member = run.Member(object, arguments.Get(0));
     return member != nullptr                 ? *member

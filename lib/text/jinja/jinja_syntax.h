@@ -22,8 +22,9 @@ struct Lexeme {
   Position at;
 };
 
-// Ends with a kEnd. Errors here and in ParseTree start with "line:column: ".
-absl::StatusOr<std::vector<Lexeme>> Lex(std::string_view source);
+// Ends with a kEnd. `trims_lines` drops the white space around a block, and the last line break.
+// Errors here and in ParseTree start with "line:column: ".
+absl::StatusOr<std::vector<Lexeme>> Lex(std::string_view source, bool trims_lines);
 
 struct Node {
   enum Kind {
