@@ -37,6 +37,10 @@ AttentionSpec ReadAttention(FamilyReader& read, const ModelSpec& model) {
   attention.kv_heads = read.Width("num_key_value_heads", attention.heads);
   attention.value_dim = attention.head_dim =
       read.Width("head_dim", model.hidden_size / attention.heads);
+  if (read.Trait("fused_by_head")) {
+    attention.kv_heads = attention.heads;
+    attention.value_dim = attention.head_dim = model.hidden_size / attention.heads;
+  }
   if (read.Trait("multi_query") && !read.Bool("new_decoder_architecture").value_or(false)) {
     attention.kv_heads = read.Bool("multi_query").value_or(false) ? 1 : attention.heads;
   }

@@ -13,7 +13,7 @@ namespace trainyard {
 
 // A row of families.jsonl laid over the row that it is `like`; null for an unknown model type.
 //
-//   runs     the row describes all its arithmetic, and a test holds that to transformers'
+//   runs     the row describes all its arithmetic on text, and a test holds that to transformers'
 //   class    how its classes' names start, if not as its type does. Neither of these is inherited
 //   stock    config.json's defaults in transformers
 //   keys     for a dimension, its other names in config.json; for a bias, the key that decides
@@ -56,7 +56,16 @@ RoleSet RolesOfBlock(FamilyReader& read, const Block& block);
 void NameTensors(const Json& family, ModelSpec& model);
 // Puts `to` in the place of `from`, in each name that starts with that.
 void PrefixNames(std::string_view from, std::string_view to, ModelSpec& model);
-absl::Status ReadArithmetic(const Json& config, const Json& family, std::string_view name,
-                            ModelSpec& model);
+
+// A config under the common key names, and the family whose language model it describes.
+struct LanguageConfig {
+  Json config, family;
+};
+// ParseModelSpec, which also gives that.
+absl::StatusOr<ModelSpec> ReadShape(const Json& config, std::string_view name,
+                                    LanguageConfig& language);
+// Sets attention.rotary, and adds to the model's list if need be.
+absl::Status ReadRotary(FamilyReader& family, std::string_view name, AttentionSpec& attention,
+                        ModelSpec& model);
 
 }  // namespace trainyard

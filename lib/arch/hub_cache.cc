@@ -10,7 +10,7 @@
 namespace trainyard {
 namespace {
 
-constexpr size_t kMaxFetchedBytes = 256 << 20;
+constexpr size_t kMaxFetchedBytes = 256 << 20, kMaxFetchedWeightBytes = size_t{32} << 30;
 constexpr std::string_view kFetchedFiles[] = {"config.json",
                                               "generation_config.json",
                                               "preprocessor_config.json",
@@ -28,6 +28,12 @@ constexpr std::string_view kFetchedFiles[] = {"config.json",
                                               "chat_template.jinja",
                                               "chat_template.json"};
 
+bool IsWeightFile(std::string_view name, bool safetensors) {
+  static const Regex safe = *Regex::Compile(R"(^model[\w.-]*\.safetensors(\.index\.json)?\z)");
+  static const Regex pickled = *Regex::Compile(R"(^pytorch_model[\w-]*\.bin(\.index\.json)?\z)");
+  return (safetensors ? safe : pickled).FoundIn(name);
+}
+
 std::string CacheEntry(const std::string& hub_cache, std::string_view id) {
   return JoinPath(hub_cache, Cat("models--", ReplaceAll(id, "/", "--")));
 }
@@ -43,20 +49,25 @@ bool IsHubId(std::string_view text) {
 }
 
 absl::Status FetchModel(HubFiles& hub, FileSystem& files, const std::string& hub_cache,
-                        std::string_view id) {
+                        std::string_view id, bool with_weights) {
   if (hub_cache.empty()) return InvalidError("there is no hub cache; set HF_HOME");
   const std::string model = Cat("hf://", id, id.find('/') == std::string_view::npos ? "@main" : "");
   ASSIGN_OR_RETURN(const std::string commit, hub.CommitOf(model));
   ASSIGN_OR_RETURN(const std::vector<FileInfo> offered, hub.List(model));
   const std::string entry = CacheEntry(hub_cache, id);
   bool has_any = false;
+  const bool has_safetensors = std::ranges::any_of(
+      offered, [](const FileInfo& file) { return IsWeightFile(file.name, true); });
   for (const FileInfo& file : offered) {
-    if (file.is_folder || std::ranges::count(kFetchedFiles, file.name) == 0) continue;
+    const bool is_weights = with_weights && IsWeightFile(file.name, has_safetensors);
+    if (file.is_folder || (!is_weights && std::ranges::count(kFetchedFiles, file.name) == 0))
+      continue;
     has_any = true;
     const std::string path = JoinPath(entry, Cat("snapshots/", commit, "/", file.name));
     if (files.IsFile(path)) continue;
     ASSIGN_OR_RETURN(const std::string bytes,
-                     hub.ReadFile(JoinPath(model, file.name), kMaxFetchedBytes));
+                     hub.ReadFile(JoinPath(model, file.name),
+                                  is_weights ? kMaxFetchedWeightBytes : kMaxFetchedBytes));
     RETURN_IF_ERROR(files.PutAtomic(path, bytes));
   }
   if (!has_any) return MissingError(model, ": has neither a config.json nor a tokenizer");

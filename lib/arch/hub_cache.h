@@ -15,9 +15,10 @@ class HubFiles;
 bool IsHubId(std::string_view text);
 
 // Puts the config and the tokenizer of a model's main branch into the cache, as huggingface_hub
-// does where it makes no links. Files that are there already are not fetched again.
+// does where it makes no links. Files that are there already are not fetched again. Weights, if
+// they are asked for, come as safetensors where there are any, and each file passes through memory.
 absl::Status FetchModel(HubFiles& hub, FileSystem& files, const std::string& hub_cache,
-                        std::string_view id);
+                        std::string_view id, bool with_weights = false);
 
 // The folder of a hub id's snapshot in the cache; empty if there is none.
 std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id);

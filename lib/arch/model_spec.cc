@@ -104,13 +104,11 @@ absl::Status ReadFamily(const Json& common, const Json& family, std::string_view
                                     {"unused", &model.unused_extras}}) {
     ASSIGN_OR_RETURN(*extras, At(name, ListExtras(family["extras"][key], common)));
   }
-  model.arithmetic = ReadArithmetic(common, family, name, model);
   return absl::OkStatus();
 }
 
-// Gives the config as WithCommonKeys does.
-absl::StatusOr<Json> ReadLanguageModel(const Json& config, std::string_view type,
-                                       std::string_view name, ModelSpec& model) {
+absl::StatusOr<LanguageConfig> ReadLanguageModel(const Json& config, std::string_view type,
+                                                 std::string_view name, ModelSpec& model) {
   Json family = FindFamily(type);
   const bool known = !family["before"].is_null();
   if (!known) family = FindFamily("*");
@@ -123,7 +121,7 @@ absl::StatusOr<Json> ReadLanguageModel(const Json& config, std::string_view type
                             DidYouMean(type, KnownModelTypes()));
   }
   RETURN_IF_ERROR(ReadFamily(common, family, name, model));
-  return common;
+  return LanguageConfig{std::move(common), std::move(family)};
 }
 
 // `whole` has the text tower's config already. Null if the config describes a tower of another
@@ -157,8 +155,8 @@ absl::StatusOr<std::shared_ptr<const VisionSpec>> ReadVision(Json whole, const J
 }
 
 // A model with a config for each tower. `family` is null if only its text tower may be known.
-absl::Status ReadTowersApart(const Json& config, const Json& family, std::string_view name,
-                             ModelSpec& model) {
+absl::StatusOr<LanguageConfig> ReadTowersApart(const Json& config, const Json& family,
+                                               std::string_view name, ModelSpec& model) {
   const Json& traits = family["traits"];
   // Older files of some have the text tower's keys at the top.
   const bool is_flat = !config["text_config"].is_object();
@@ -169,7 +167,8 @@ absl::Status ReadTowersApart(const Json& config, const Json& family, std::string
   if (!family.is_null() && (type.empty() || type == model.model_type))
     type = family["text"].as_string();
   Json whole = config;
-  ASSIGN_OR_RETURN(whole.Slot("text_config"), ReadLanguageModel(given, type, name, model));
+  ASSIGN_OR_RETURN(LanguageConfig language, ReadLanguageModel(given, type, name, model));
+  whole.Set("text_config", language.config);
   ReadStorage(config, model);
   if (traits["ties_as_text"] != true && !family.is_null()) {
     model.tied_head = BoolOr(config["tie_word_embeddings"],
@@ -184,12 +183,13 @@ absl::Status ReadTowersApart(const Json& config, const Json& family, std::string
     model.rough.emplace_back("its vision tower");
   }
   if (config["audio_config"].is_object()) model.rough.emplace_back("its audio tower");
-  return absl::OkStatus();
+  return language;
 }
 
 }  // namespace
 
-absl::StatusOr<ModelSpec> ParseModelSpec(const Json& config, std::string_view name) {
+absl::StatusOr<ModelSpec> ReadShape(const Json& config, std::string_view name,
+                                    LanguageConfig& language) {
   ModelSpec model;
   FieldReader header(config, name);
   model.model_type = header.Require("model_type").Text("model_type").value_or("");
@@ -204,9 +204,14 @@ absl::StatusOr<ModelSpec> ParseModelSpec(const Json& config, std::string_view na
                             has_towers ? "ForConditionalGeneration" : "ForCausalLM");
     model.model_class[0] = static_cast<char>(std::toupper(model.model_class[0]));
   }
-  RETURN_IF_ERROR(has_towers ? ReadTowersApart(config, family, name, model)
-                             : ReadLanguageModel(config, model.model_type, name, model).status());
+  ASSIGN_OR_RETURN(language, has_towers ? ReadTowersApart(config, family, name, model)
+                                        : ReadLanguageModel(config, model.model_type, name, model));
   return model;
+}
+
+absl::StatusOr<ModelSpec> ParseModelSpec(const Json& config, std::string_view name) {
+  LanguageConfig language;
+  return ReadShape(config, name, language);
 }
 
 }  // namespace trainyard

@@ -12,7 +12,7 @@
 #include "lib/arch/tensor_spec.h"
 #include "lib/base/status.h"
 #include "lib/json/json.h"
-#include "lib/kernels/product_kernels.h"
+#include "lib/kernels/activation.h"
 
 namespace trainyard {
 
@@ -30,15 +30,17 @@ class RoleSet {
   std::bitset<static_cast<size_t>(TensorRole::kExtra) + 1> bits_;
 };
 
-// Here and below, fields marked * are known only if ModelSpec::arithmetic is good.
+// Here and below, fields marked * are set only by ParseRunnableSpec.
 struct AttentionSpec {
   int64_t heads = 0, kv_heads = 0, head_dim = 0, value_dim = 0;
   // Above 0, keys and values come from a latent of this width. Part of a key is the same for all
   // heads, and queries may pass through a narrow layer too.
   int64_t latent_rank = 0, shared_key_dim = 0, query_rank = 0;
-  size_t window = 0;    // 0 sees everything.
-  bool rotary = false;  // *
-  float scale = 1;      // *
+  size_t window = 0;           // 0 sees everything.
+  int rotary = -1;             // * Its place in ModelSpec::rotaries, if it has rotary positions.
+  float scale = 1, cap = 0;    // * If the latter is not 0, a score s becomes cap × tanh(s / cap).
+  bool norms_values = false;   // * With a norm that has no weights.
+  bool fused_by_head = false;  // * kQueryKeyValue has each head's query, key and value in turn.
   bool qkv_bias = false, output_bias = false;
   bool wide_norms = false;    // Those of queries and keys span all heads.
   bool gated = false;         // The queries' projection also makes a gate for the output.
@@ -75,7 +77,12 @@ struct FeedForwardSpec {
   Activation activation = Activation::kNone;  // *
   Keeps activation_keeps = Keeps::kInput;
   bool gated = false, bias = false, dropout = false, squared = false;
-  bool expert_bias = false, clamped = false;  // As gpt-oss has them.
+  bool expert_bias = false;
+  // As gpt-oss has them: experts are stored [in, out], gates and their partners alternate, and both
+  // are clamped.
+  bool clamped = false;
+  float gate_limit = 0, gate_slope = 1;  // *
+  bool normalises_routing = false;       // * The chosen experts' shares are made to sum to 1.
   bool float32_router = false;
   bool linear_router = false;      // PEFT takes it for a linear layer.
   bool runs_every_expert = false;  // transformers' code does, and zeroes the inputs of most.
@@ -86,6 +93,7 @@ struct FeedForwardSpec {
 struct NormSpec {
   float epsilon = 0;  // *
   bool rms = false, bias = false, float32_weight = false, centered = false;
+  bool adds_one = false;  // * To its weights, except in a recurrent mixer.
 };
 
 struct Block {
@@ -99,18 +107,22 @@ struct Block {
   bool parallel = false;  // Attention and the feed-forward both read the block's input.
   bool residual_dropout = false;
   float residual_scale = 1;  // *
+  bool is_scaled = false;    // * By ExtraUse::kBlockScale.
 
   bool operator==(const Block&) const = default;
 };
 
 using Tower = std::vector<Block>;
 
+// The first 2 × frequencies.size() elements of each head turn, in pairs.
 struct RotarySpec {
-  float theta = 0;
-  float factor = 1;  // Divides the frequencies.
-  // Llama 3 spares those that turn often within `original_positions`, between these two counts.
-  bool spares_high = false;
-  float original_positions = 0, low_turns = 0, high_turns = 0;
+  std::vector<float> frequencies;  // In radians for each position.
+  // LongRoPE's, for every position of a text that is longer than ModelSpec::long_text_tokens.
+  std::vector<float> long_frequencies;
+  float gain = 1;
+  bool pairs_neighbours = false;  // Otherwise an element's partner is in the other half.
+
+  bool operator==(const RotarySpec&) const = default;
 };
 
 // How a checkpoint stores its linear weights, from its quantization_config.
@@ -138,18 +150,20 @@ struct ModelSpec {
   int64_t extra_tokens = 0;     // Rows that the embedding has and the head has not.
   int64_t stated_kv_heads = 0;  // What the config says, whatever multi_query makes of it.
 
-  int64_t max_positions = 0;          // 0 if the family has no limit.
-  int64_t learned_positions = 0;      // Rows of the position embedding, if there is one.
-  int64_t relative_buckets = 0;       // T5's position bias,
-  int64_t relative_max_distance = 0;  // * the reach of its buckets,
-  bool bias_in_every_block = false;   // and whether each block has its own.
-  RotarySpec rotary;                  // *
-  int64_t token_types = 0;            // BERT's segment embedding.
+  int64_t max_positions = 0;           // 0 if the family has no limit.
+  int64_t learned_positions = 0;       // Rows of the position embedding, if there is one.
+  int64_t relative_buckets = 0;        // T5's position bias,
+  int64_t relative_max_distance = 0;   // * the reach of its buckets,
+  bool bias_in_every_block = false;    // and whether each block has its own.
+  std::vector<RotarySpec> rotaries;    // *
+  size_t long_text_tokens = SIZE_MAX;  // *
+  int64_t token_types = 0;             // BERT's segment embedding.
 
   int64_t labels = 0;      // Outputs of a classification head.
   bool tied_head = false;  // Then there is no kHead weight, and the embedding serves.
   bool head_bias = false, capped_logits = false, float32_logits = false;
   float embedding_scale = 1, logit_scale = 1;  // *
+  float logit_cap = 0;                         // * As AttentionSpec::cap.
   int32_t start_token = 0;                     // * An encoder-decoder's first decoder input.
   std::vector<int32_t> end_tokens;             // *
 
@@ -166,8 +180,6 @@ struct ModelSpec {
   // that single experts had, and adapts the stacks.
   std::string experts_module;
   bool adapts_experts = false;
-
-  absl::Status arithmetic;  // Why these fields do not describe all that the model computes.
 
   bool has_encoder() const { return !encoder.empty(); }
   const Tower& tower(Stack stack) const;
@@ -199,10 +211,18 @@ absl::StatusOr<ModelSpec> ParseModelSpec(const Json& config, std::string_view na
 // The same, but only for a language model whose arithmetic is known; any other is refused by name.
 absl::StatusOr<ModelSpec> ParseRunnableSpec(const Json& config, std::string_view name);
 
+// The block whose keys and values this one attends to: itself, or the last one before it of its
+// kind that has some. SIZE_MAX if there is none.
+size_t KeySourceOf(const Tower& tower, size_t block);
+
 // Every parameter once, in the order of the forward pass, but with a vision tower's last.
 std::vector<TensorSpec> ListTensors(const ModelSpec& model);
 
 // The output layer's tensor, which ListTensors leaves out of a tied model.
 TensorSpec HeadSpec(const ModelSpec& model);
+
+// What the forward pass over a text reads, in the same order: no vision tower, but constants that
+// are no parameters, and the head even if it is tied.
+std::vector<TensorSpec> ListWeights(const ModelSpec& model);
 
 }  // namespace trainyard

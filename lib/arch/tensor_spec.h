@@ -81,6 +81,24 @@ enum class ModelPart { kInput, kAttention, kFeedForward, kRoutedExpert, kFinal, 
 // The kind of module that holds a weight. kValues is a bare parameter, with no ".weight".
 enum class TensorForm { kLinear, kTable, kConvolution, kNorm, kValues };
 
+// What the forward pass does with an extra tensor. All are Gemma 4's, in which each block has an
+// input of its own for each token, and experts work beside a dense feed-forward.
+enum class ExtraUse {
+  kNone,
+  kBlockInputTable,
+  kBlockInputProjection,  // From the embedding.
+  kBlockInputNorm,
+  kBlockInputGate,
+  kBlockInputOutput,
+  kPostBlockInputNorm,
+  kRouterNorm,
+  kExpertScales,
+  kExpertsNorm,
+  kPostExpertsNorm,
+  kPostSharedExpertNorm,
+  kBlockScale,
+};
+
 // A tensor that few families have, known by its size and form alone.
 struct ExtraTensor {
   std::string name;
@@ -106,6 +124,8 @@ struct TensorSpec {
   // on the hub, lacks the first part ("transformer.", "model.").
   std::string name;
   std::vector<int64_t> shape;
+  ExtraUse use = ExtraUse::kNone;  // Only ListWeights sets it.
+  int64_t expert = -1;             // Where this stands for one of the copies.
 
   bool is_linear() const { return form == TensorForm::kLinear && !is_bias; }
   int64_t elements() const;  // Of all copies.

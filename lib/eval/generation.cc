@@ -62,7 +62,7 @@ class Generator {
     size_t pages = model_.pages_in_use(), tokens = 0, end = started_;
     for (; end < order_.size() && active_.size() + end - started_ < max_active_; ++end) {
       const size_t length = prompts_[order_[end]].size() - root_.self.length;
-      pages += PagesFor(length) + settings_.beams;
+      pages += PagesFor(length) + settings_.beams * (1 + model_.state_pages());
       if (pages > model_.page_budget() * 7 / 8 && (end > started_ || !active_.empty())) break;
       tokens += length;
     }
@@ -87,8 +87,9 @@ class Generator {
     std::vector<Sequence> sequences(prompts.size(), root_);
     std::vector<Transformer::Feed> feeds;
     for (size_t i = 0; i < prompts.size(); ++i) {
-      feeds.push_back(
-          {&sequences[i], prompts[i].first(prompts[i].size() - 1).subspan(root_.self.length), 0});
+      feeds.push_back({&sequences[i],
+                       prompts[i].first(prompts[i].size() - 1).subspan(root_.self.length), 0,
+                       prompts[i].size()});
     }
     model_.Decode(feeds);
     return sequences;

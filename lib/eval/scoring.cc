@@ -16,6 +16,8 @@ struct Stretch {
   Score* scores;                              // and their totals.
 };
 
+size_t LengthOf(const ScoreRequest::Text& text) { return text.tokens.size(); }
+
 void RunStretches(Transformer& model, std::span<const Stretch> stretches) {
   std::vector<Transformer::Feed> feeds;
   std::vector<Token> targets;
@@ -23,7 +25,8 @@ void RunStretches(Transformer& model, std::span<const Stretch> stretches) {
     const size_t first = std::clamp(stretch.first_scored - 1, stretch.begin, stretch.end);
     const std::span<const Token> tokens = *stretch.tokens;
     feeds.push_back({stretch.sequence, tokens.subspan(stretch.begin, stretch.end - stretch.begin),
-                     stretch.end - first});
+                     stretch.end - first,
+                     std::ranges::min(stretch.texts, {}, LengthOf).tokens.size()});
     targets.insert(targets.end(), tokens.begin() + first + 1, tokens.begin() + stretch.end + 1);
   }
   const Rows hidden = model.Decode(feeds);
@@ -52,22 +55,30 @@ void RunStretches(Transformer& model, std::span<const Stretch> stretches) {
   }
 }
 
-// How many tokens all of a request's texts feed alike, predicting the same ones.
-size_t TrunkLength(const ScoreRequest& request) {
+// How many tokens all of a request's texts feed alike, predicting the same ones. A short text and a
+// long one share no scores, since LongRoPE gives them other positions.
+size_t TrunkLength(const ScoreRequest& request, const Transformer& model) {
+  const auto is_long = [&](const auto& text) {
+    return LengthOf(text) > model.config().long_text_tokens;
+  };
+  const bool mixed =
+      std::ranges::any_of(request.texts, is_long) && !std::ranges::all_of(request.texts, is_long);
   size_t common = request.texts[0].tokens.size();
   for (const ScoreRequest::Text& text : request.texts) {
     common = std::min(common, CommonPrefixLength(text.tokens, request.texts[0].tokens));
+    if (mixed) common = std::min(common, text.first_scored);
   }
   return std::max<size_t>(common, 1) - 1;
 }
 
-size_t PagesNeeded(const ScoreRequest& request, size_t root_length) {
-  const size_t trunk = TrunkLength(request);
-  size_t pages =
-      PagesFor(request.encoder_input.size()) + PagesFor(trunk) - root_length / kPageTokens;
+size_t PagesNeeded(const ScoreRequest& request, size_t root_length, const Transformer& model) {
+  const size_t trunk = TrunkLength(request, model);
+  size_t pages = PagesFor(request.encoder_input.size()) + PagesFor(trunk) -
+                 root_length / kPageTokens + request.texts.size() * model.state_pages();
   for (const ScoreRequest::Text& text : request.texts) {
     if (text.tokens.size() > trunk + 1)
       pages += PagesFor(text.tokens.size() - 1) - trunk / kPageTokens;
+    if (LengthOf(text) > model.config().long_text_tokens) pages += trunk / kPageTokens;
   }
   return pages;
 }
@@ -79,8 +90,8 @@ Sequence ReadSharedStart(Transformer& model, std::span<const ScoreRequest> reque
   std::span<const Token> shared = requests[0].texts[0].tokens;
   for (const ScoreRequest& request : requests) {
     for (const ScoreRequest::Text& text : request.texts) {
-      shared = shared.first(std::min(
-          {CommonPrefixLength(shared, text.tokens), text.first_scored - 1, TrunkLength(request)}));
+      shared = shared.first(std::min({CommonPrefixLength(shared, text.tokens),
+                                      text.first_scored - 1, TrunkLength(request, model)}));
     }
   }
   const Transformer::Feed feed = {&root, shared, 0};
@@ -101,7 +112,7 @@ void ScoreBatch(Transformer& model, const Sequence& root, std::span<const ScoreR
     const std::vector<ScoreRequest::Text>& texts = requests[i].texts;
     scores[i].resize(texts.size());
     stretches.push_back(
-        {&trunks[i], &texts[0].tokens, root.self.length, TrunkLength(requests[i]),
+        {&trunks[i], &texts[0].tokens, root.self.length, TrunkLength(requests[i], model),
          std::ranges::min(texts, {}, &ScoreRequest::Text::first_scored).first_scored, texts,
          scores[i].data()});
   }
@@ -145,9 +156,9 @@ std::vector<std::vector<Score>> ScoreAll(Transformer& model, std::span<const Sco
   std::vector<std::vector<Score>> scores(requests.size());
   const Sequence root = ReadSharedStart(model, requests);
   for (size_t first = 0, end = 0; first < requests.size(); first = end) {
-    size_t pages = model.pages_in_use() + PagesNeeded(requests[first], root.self.length);
+    size_t pages = model.pages_in_use() + PagesNeeded(requests[first], root.self.length, model);
     for (++end; end < requests.size() && end - first < options.max_examples; ++end) {
-      pages += PagesNeeded(requests[end], root.self.length);
+      pages += PagesNeeded(requests[end], root.self.length, model);
       if (pages > model.page_budget()) break;
     }
     ScoreBatch(model, root, requests.subspan(first, end - first),

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 
+#include "lib/kernels/activation.h"
 #include "lib/kernels/rows.h"
 
 namespace trainyard {
@@ -43,12 +44,16 @@ struct Attention {
   const float* bias = nullptr;
   float* scratch = nullptr;
   bool paired = false;
+  // The queries are those of several heads, all at first_position, and not of one head.
+  bool across_heads = false;
+  float cap = 0;  // If not 0, a scaled score s becomes cap × tanh(s / cap).
+  // Null, or for each head a score that joins the softmax and has no value.
+  const float* sinks = nullptr;
 };
 
 struct Norm {
-  const float* scale = nullptr;
-  const float* bias = nullptr;  // Optional.
-  bool subtracts_mean = false;  // LayerNorm does; RMSNorm does not.
+  const float *scale = nullptr, *bias = nullptr;  // Both are optional.
+  bool subtracts_mean = false;                    // LayerNorm does; RMSNorm does not.
   float epsilon = 0;
 };
 
@@ -64,6 +69,12 @@ struct LayerKernels {
   // Rotary positions, in place: in each row, element i and element i + width/2 turn by an angle.
   // `turns` is [width/2] cosines and then [width/2] sines.
   void (*rotate)(const Rows& heads, const float* turns);
+
+  // values ×= activation(gates)
+  void (*gate)(const Rows& values, const Rows& gates, Activation activation);
+
+  // to = (to + factor × from) × scale
+  void (*add)(const Rows& from, float factor, const Rows& to, float scale);
 };
 
 }  // namespace trainyard

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "lib/kernels/packed_matrix.h"
 #include "lib/kernels/rows.h"
 
@@ -13,6 +15,14 @@ namespace trainyard {
 // Each sum runs over the inputs in order, so a row's result does not depend on the other rows or
 // on the number of threads.
 void MatMul(const Rows& input, const PackedMatrix& weights, const Rows& out,
+            Epilogue epilogue = {});
+
+// The same for several runs of rows at once, each with weights of its own, as experts have.
+struct ProductGroup {
+  const PackedMatrix* weights;
+  size_t first_row, rows;
+};
+void MatMul(const Rows& input, std::span<const ProductGroup> groups, const Rows& out,
             Epilogue epilogue = {});
 
 // How a product's rows are shared out: evenly, in blocks of at most kMaxBlockRows.

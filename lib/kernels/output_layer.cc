@@ -44,9 +44,9 @@ void OfferChunk(std::span<const float> logits, size_t first_token, float max, si
 }  // namespace
 
 void OutputLayer::ComputePanels(const Rows& hidden, size_t first_panel, size_t panel_count,
-                                const Rows& out) const {
-  Dispatch<ProductKernels>().multiply(
-      {weights_.panels(), first_panel, panel_count, hidden, nullptr, out, {}});
+                                const Rows& out, bool capped) const {
+  Dispatch<ProductKernels>().multiply({weights_.panels(), first_panel, panel_count, hidden, nullptr,
+                                       out, capped ? finish_ : Epilogue()});
 }
 
 std::vector<OutputLayer::Distribution> OutputLayer::Distributions(const Rows& hidden,
@@ -73,7 +73,7 @@ std::vector<OutputLayer::Distribution> OutputLayer::Scan(const Rows& hidden,
     const size_t columns = std::min(kChunkColumns, vocabulary - first);
     const Rows logits = scratch.Slice(thread * kMaxBlockRows, rows);
     ComputePanels(hidden.Slice(first_row, rows), first / width, (columns + width - 1) / width,
-                  logits);
+                  logits, with_log_sum_exp);
     for (size_t row = first_row; row < first_row + rows; ++row) {
       const float* values = logits[row - first_row];
       RowSummary& summary = summaries[chunk * hidden.count + row];
@@ -131,7 +131,7 @@ int32_t OutputLayer::SearchPanels(const Rows& row, float* ceilings) const {
   Candidate best = {-INFINITY, kUndecided};
   const auto search = [&](size_t panel) {
     float logits[64];
-    ComputePanels(row, panel, 1, {logits, 1, width, width});
+    ComputePanels(row, panel, 1, {logits, 1, width, width}, false);
     for (size_t token = panel * width; token < std::min((panel + 1) * width, weights_.outputs());
          ++token) {
       const Candidate candidate = {logits[token % width], static_cast<int32_t>(token)};
@@ -151,7 +151,7 @@ int32_t OutputLayer::SearchPanels(const Rows& row, float* ceilings) const {
 }
 
 std::vector<int32_t> OutputLayer::Likeliest(const Rows& hidden) {
-  if (norms_.empty()) screen_ = weights_.Narrowed(screen_arena_, Precision::kInt8, &norms_);
+  if (norms_.empty()) screen_ = weights_.InInt8(screen_arena_, &norms_);
   const Rows ceilings = scratch_.Reshape(hidden.count, weights_.panel_count());
   MatMul(hidden, screen_, ceilings, {.kind = Epilogue::kPanelMax});
   std::vector<int32_t> tokens(hidden.count);
@@ -179,7 +179,7 @@ std::vector<int32_t> OutputLayer::Likeliest(const Rows& hidden) {
 
 Rows OutputLayer::Logits(const Rows& hidden) {
   const Rows logits = scratch_.Reshape(hidden.count, weights_.outputs());
-  MatMul(hidden, weights_, logits);
+  MatMul(hidden, weights_, logits, finish_);
   return logits;
 }
 

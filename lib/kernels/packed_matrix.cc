@@ -1,57 +1,125 @@
 #include "lib/kernels/packed_matrix.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "lib/kernels/isa.h"
+#include "lib/kernels/matrix.h"
 #include "lib/kernels/parallel.h"
 #include "lib/kernels/transpose.h"
+#include "lib/kernels/widen.h"
 
 namespace trainyard {
 
-PackedMatrix::PackedMatrix(Arena& arena, size_t outputs, size_t inputs, bool gated)
+PackedMatrix::PackedMatrix(Arena& arena, size_t outputs, size_t inputs, Gating gating,
+                           Storage storage)
     : outputs_(outputs),
       inputs_(inputs),
       panel_width_(Dispatch<ProductKernels>().panel_width),
       panel_count_((outputs + panel_width_ - 1) / panel_width_),
-      gated_(gated) {
+      gating_(gating) {
+  if (inputs % 2 != 0) storage = Storage::kFloat32;
+  const bool in_blocks = storage == Storage::kMxfp4;
   const size_t columns = panel_count_ * panel_width_;
-  panels_ = {.data = reinterpret_cast<char*>(arena.Allocate<float>(columns * inputs)),
-             .steps = inputs,
-             .step_bytes = panel_width_ * sizeof(float),
-             .bias = arena.Allocate<float>(columns)};
+  panels_ = {.storage = storage,
+             .steps = inputs / (storage == Storage::kFloat32 ? 1
+                                : in_blocks                  ? kMxfp4Block
+                                                             : 2),
+             .step_bytes = panel_width_ * (in_blocks ? kMxfp4Block / 2 + 1 : sizeof(float))};
+  panels_.data = arena.Allocate<char>(size_bytes());
+  panels_.bias = arena.Allocate<float>(columns);
   std::fill_n(panels_.bias, columns, 0.0F);
   if (columns > outputs)
-    std::fill_n(WeightsOf(columns - panel_width_), panel_width_ * inputs, 0.0F);
+    std::memset(WordsOf(columns - panel_width_), 0, panels_.steps * panels_.step_bytes);
 }
 
 // In a gated matrix, each panel holds some gates and then their partners.
-size_t PackedMatrix::ColumnOf(size_t output) const {
-  if (!gated_) return output;
-  const size_t half = panel_width_ / 2, unit = output % (outputs_ / 2);
-  return unit / half * panel_width_ + unit % half + (unit == output ? 0 : half);
+size_t PackedMatrix::ColumnOfUnit(size_t unit, bool is_partner) const {
+  if (gating_ == Gating::kNone) return unit;
+  const size_t half = panel_width_ / 2;
+  return unit / half * panel_width_ + unit % half + (is_partner ? half : 0);
 }
 
-float* PackedMatrix::WeightsOf(size_t column) const {
-  return reinterpret_cast<float*>(panels_.data) + column / panel_width_ * panel_width_ * inputs_ +
-         column % panel_width_;
+size_t PackedMatrix::ColumnOf(size_t output) const {
+  if (gating_ == Gating::kNone) return output;
+  if (gating_ == Gating::kAlternate) return ColumnOfUnit(output / 2, output % 2 == 1);
+  return ColumnOfUnit(output % (outputs_ / 2), output >= outputs_ / 2);
+}
+
+float* PackedMatrix::WordsOf(size_t column) const {
+  char* panel = panels_.data + column / panel_width_ * panels_.steps * panels_.step_bytes;
+  return reinterpret_cast<float*>(panel) + column % panel_width_;
 }
 
 void PackedMatrix::Fill(const Block& block) {
-  // Takes runs of outputs that lie side by side in a panel.
-  const size_t part = gated_ ? outputs_ / 2 : outputs_, group = panel_width_ / (gated_ ? 2 : 1);
-  for (size_t done = 0, run = 0; done < block.outputs; done += run) {
-    const size_t output = block.first_output + done, unit = output % part;
-    run = std::min({block.outputs - done, group - unit % group, part - unit});
-    const float* from = block.data + done * block.output_stride;
-    float* to = WeightsOf(ColumnOf(output)) + block.first_input * panel_width_;
-    if (block.input_stride == 1) {
-      Transpose({const_cast<float*>(from), run, block.inputs, block.output_stride}, to,
-                panel_width_);
-      continue;
+  if (gating_ == Gating::kNone) return FillUnits(block, false);
+  const size_t first = block.first_output, end = first + block.outputs, units = outputs_ / 2;
+  const bool alternates = gating_ == Gating::kAlternate;
+  for (const size_t partner : {0, 1}) {
+    const auto units_before = [&](size_t output) {
+      const size_t start = partner * units;
+      return alternates ? (output + 1 - partner) / 2
+                        : std::clamp(output, start, start + units) - start;
+    };
+    Block part = block;
+    part.first_output = units_before(first);
+    part.outputs = units_before(end) - part.first_output;
+    if (part.outputs == 0) continue;
+    const size_t output =
+        alternates ? 2 * part.first_output + partner : part.first_output + partner * units;
+    part.data += (output - first) * block.output_stride;
+    part.output_stride *= alternates ? 2 : 1;
+    FillUnits(part, partner == 1);
+  }
+}
+
+// Takes runs of outputs that lie side by side in a panel.
+void PackedMatrix::FillUnits(const Block& block, bool is_partner) {
+  const size_t group = panel_width_ / (gating_ == Gating::kNone ? 1 : 2);
+  Block run = block;
+  for (size_t done = 0; done < block.outputs; done += run.outputs) {
+    const size_t unit = block.first_output + done;
+    run.data = block.data + done * block.output_stride;
+    run.outputs = std::min(block.outputs - done, group - unit % group);
+    FillRun(run, WordsOf(ColumnOfUnit(unit, is_partner)));
+  }
+}
+
+void PackedMatrix::FillRun(const Block& block, float* words) const {
+  const ProductKernels& kernels = Dispatch<ProductKernels>();
+  const bool wide = panels_.storage == Storage::kFloat32;
+  if (block.input_stride == 1 && block.inputs == inputs_) {
+    Rows rows = {const_cast<float*>(block.data), block.outputs, inputs_, block.output_stride};
+    if (!wide) {
+      thread_local Matrix narrowed;
+      const Rows pairs = narrowed.Reshape(rows.count, panels_.steps);
+      for (size_t i = 0; i < rows.count; ++i)
+        kernels.narrow_row(panels_.storage, rows[i], inputs_, pairs[i]);
+      rows = pairs;
     }
-    for (size_t input = 0; input < block.inputs; ++input) {
-      std::copy_n(from + input * block.input_stride, run, to + input * panel_width_);
-    }
+    return Transpose(rows, words, panel_width_);
+  }
+  for (size_t i = 0; i < block.inputs; ++i) {
+    const size_t input = block.first_input + i;
+    float gathered[64];
+    float* values = wide ? words + input * panel_width_ : gathered;
+    for (size_t c = 0; c < block.outputs; ++c)
+      values[c] = block.data[i * block.input_stride + c * block.output_stride];
+    if (wide) continue;
+    uint16_t halves[64 + 16];
+    kernels.narrow_row(panels_.storage, values, block.outputs, halves);
+    char* to = reinterpret_cast<char*>(words + input / 2 * panel_width_) + input % 2 * 2;
+    for (size_t c = 0; c < block.outputs; ++c) std::memcpy(to + 4 * c, &halves[c], 2);
+  }
+}
+
+void PackedMatrix::FillMxfp4(size_t output, const char* codes, const char* scales) {
+  const size_t column = ColumnOf(output), lane = column % panel_width_;
+  char* step = reinterpret_cast<char*>(WordsOf(column - lane));
+  for (size_t s = 0; s < panels_.steps; ++s, step += panels_.step_bytes) {
+    for (size_t word = 0; word < 4; ++word, codes += 4)
+      std::memcpy(step + 4 * (word * panel_width_ + lane), codes, 4);
+    step[16 * panel_width_ + lane] = scales[s];
   }
 }
 
@@ -59,30 +127,59 @@ void PackedMatrix::SetBias(size_t first_output, std::span<const float> bias) {
   for (size_t i = 0; i < bias.size(); ++i) panels_.bias[ColumnOf(first_output + i)] = bias[i];
 }
 
-PackedMatrix PackedMatrix::Narrowed(Arena& arena, Precision precision,
-                                    std::vector<PanelNorms>* norms) const {
+void PackedMatrix::AllowRoundedInput() {
+  panels_.narrows_input =
+      panels_.storage == Storage::kBfloat16 && Dispatch<ProductKernels>().multiplies_bfloat16();
+}
+
+PackedMatrix PackedMatrix::InInt8(Arena& arena, std::vector<PanelNorms>* norms) const {
+  const ProductKernels& kernels = Dispatch<ProductKernels>();
   const size_t columns = panel_count_ * panel_width_;
   PackedMatrix narrow = *this;
   Panels& to = narrow.panels_;
-  to = {.precision = precision,
+  to = {.storage = Storage::kInt8,
+        .narrows_input = true,
         .steps = (inputs_ + 1) / 2,
-        .step_bytes = panel_width_ * (precision == Precision::kInt8 ? 2 : 4),
+        .step_bytes = panel_width_ * 2,
         .bias = arena.Allocate<float>(columns),
         .scales = arena.Allocate<float>(columns)};
-  to.data = arena.Allocate<char>(panel_count_ * to.steps * to.step_bytes);
+  to.data = arena.Allocate<char>(narrow.size_bytes());
   std::copy_n(panels_.bias, columns, to.bias);
   std::vector<PanelNorms> found(panel_count_);
   ParallelFor(panel_count_, [&](size_t panel, int) {
-    Dispatch<ProductKernels>().narrow_panel(WeightsOf(panel * panel_width_), inputs_, to, panel,
-                                            &found[panel].weights, &found[panel].rounding_error);
+    thread_local Matrix storage;
+    float* wide = storage.Reshape(1, inputs_ * panel_width_).data;
+    kernels.widen_panel(panels_, panel, wide);
+    kernels.narrow_panel(wide, inputs_, to, panel, &found[panel].weights,
+                         &found[panel].rounding_error);
   });
   if (norms != nullptr) *norms = std::move(found);
   return narrow;
 }
 
+PackedMatrix PackedMatrix::Changed(Arena& arena, const PackedMatrix& down, const PackedMatrix& up,
+                                   std::span<const float> gains) const {
+  Change change = {down, up};
+  float* scales = change.up.panels_.scales = arena.Allocate<float>(panel_count_ * panel_width_);
+  std::fill_n(scales, panel_count_ * panel_width_, 1.0F);
+  for (size_t output = 0; output < outputs_; ++output) scales[ColumnOf(output)] = gains[output];
+  PackedMatrix changed = *this;
+  changed.change_ = std::make_shared<Change>(std::move(change));
+  return changed;
+}
+
 void PackedMatrix::CopyOutput(size_t output, float* to) const {
-  const float* from = WeightsOf(ColumnOf(output));
-  for (size_t input = 0; input < inputs_; ++input) to[input] = from[input * panel_width_];
+  const float* from = WordsOf(ColumnOf(output));
+  if (panels_.storage == Storage::kFloat32) {
+    for (size_t input = 0; input < inputs_; ++input) to[input] = from[input * panel_width_];
+    return;
+  }
+  std::vector<char> halves(2 * inputs_);
+  for (size_t s = 0; s < panels_.steps; ++s)
+    std::memcpy(&halves[4 * s], from + s * panel_width_, 4);
+  const WidenKernels& widen = Dispatch<WidenKernels>();
+  (panels_.storage == Storage::kBfloat16 ? widen.bfloat16 : widen.float16)(halves.data(), inputs_,
+                                                                           to);
 }
 
 }  // namespace trainyard

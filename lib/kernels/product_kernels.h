@@ -5,18 +5,26 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "lib/kernels/activation.h"
 #include "lib/kernels/rows.h"
 
 namespace trainyard {
 
-// How weights are kept, and so how a product is computed.
+// How exact a product is asked to be.
 enum class Precision {
   kFloat32,
-  kBfloat16,  // Weights and activations are rounded to bfloat16; sums are float32.
-  kInt8,      // int8 weights, scaled per output; int16 activations, scaled per row; exact sums.
+  // Weights are rounded to bfloat16, and so are activations where the processor multiplies such
+  // numbers itself. Sums are float32.
+  kBfloat16,
+  kInt8,  // int8 weights, scaled per output; int16 activations, scaled per row; exact sums.
 };
 
-enum class Activation { kNone, kRelu, kGeluTanh, kGeluErf, kSilu };
+// How weights are kept. Widening any but the last gives the bits that float32 weights would.
+enum class Storage { kFloat32, kBfloat16, kFloat16, kMxfp4, kInt8 };
+
+// MXFP4 has four bits for each weight, the first of a byte's two in its low half, and for each
+// block of 32 inputs a byte that holds 127 plus the exponent of their scale.
+inline constexpr size_t kMxfp4Block = 32;
 
 // What becomes of each sum s = input · weight + bias.
 struct Epilogue {
@@ -25,16 +33,24 @@ struct Epilogue {
     kGate,      // out = activation(s of the gate) × s of its partner
     kAdd,       // out += scale × s
     kPanelMax,  // out[panel] = the largest s of that panel
+    // With g a gate's s, cut off at `limit`, and p its partner's, kept within ± `limit`:
+    // out = g × sigmoid(scale × g) × (p + 1)
+    kClampedGate,
+    kCap,  // out = limit × tanh(s / limit)
   };
   Kind kind = kStore;
   Activation activation = Activation::kNone;
-  float scale = 1;
+  float scale = 1, limit = 0;
+
+  [[gnu::always_inline]] bool gates() const { return kind == kGate || kind == kClampedGate; }
 };
 
 // Packed weights are a row of panels, each for `panel_width` outputs. A panel is a list of steps,
-// and a step holds each output's weight for one input (float32) or two (bfloat16, int8).
+// and a step holds each output's weights for one input (float32), for two (16 and 8 bits), or for
+// an MXFP4 block: four rows of 32-bit words, and then the scales.
 struct Panels {
-  Precision precision = Precision::kFloat32;
+  Storage storage = Storage::kFloat32;
+  bool narrows_input = false;  // Whether the input comes as pairs, from narrow_row.
   char* data = nullptr;
   size_t steps = 0, step_bytes = 0;
   float* bias = nullptr;    // For each packed column.
@@ -47,10 +63,14 @@ inline constexpr size_t kMaxBlockRows = 192;
 struct ProductBlock {
   Panels weights;
   size_t first_panel, panel_count;
-  Rows input;               // At most kMaxBlockRows, with one 32-bit word for each step.
+  Rows input;               // At most kMaxBlockRows.
   const float* row_scales;  // int8 only.
   Rows out;                 // Column 0 belongs to first_panel.
   Epilogue epilogue;
+  // If not null, each sum goes on over these float32 weights and `more_input`, and is then
+  // multiplied by their `scales`.
+  const Panels* more = nullptr;
+  Rows more_input;
 };
 
 struct RowSummary {
@@ -63,9 +83,14 @@ struct ProductKernels {
   size_t panel_width;  // At most 64.
   void (*multiply)(const ProductBlock& block);
 
-  // Converts `count` activations to the 16-bit pairs of a narrow precision; returns their scale.
-  float (*narrow_row)(Precision precision, const float* row, size_t count, void* out);
-  // Converts one float32 panel of `inputs` steps. For int8 it also gives, over the panel's outputs,
+  bool (*multiplies_bfloat16)();
+
+  // Converts `count` numbers to 16 bits each, as weights of this storage take them, and returns
+  // their scale. `out` needs room for 16 more.
+  float (*narrow_row)(Storage storage, const float* row, size_t count, void* out);
+  // One panel as float32: [inputs][panel_width].
+  void (*widen_panel)(const Panels& from, size_t index, float* out);
+  // Rounds one float32 panel of `inputs` steps to int8. It also gives, over the panel's outputs,
   // the largest Euclidean norm of the weights and of their rounding errors.
   void (*narrow_panel)(const float* panel, size_t inputs, const Panels& to, size_t index,
                        float* max_norm, float* max_error);

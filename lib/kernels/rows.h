@@ -14,6 +14,9 @@ struct Rows {
   [[gnu::always_inline]] Rows Slice(size_t first, size_t rows) const {
     return {data + first * stride, rows, width, stride};
   }
+  [[gnu::always_inline]] Rows Columns(size_t first, size_t columns) const {
+    return {data + first, count, columns, stride};
+  }
 };
 
 }  // namespace trainyard

@@ -17,9 +17,31 @@ PagePool::Page PagePool::Take() {
   return {page, [this](float* released) { free_.push_back(released); }};
 }
 
-void PagePool::Store(float* const* pages, size_t layer, size_t head, size_t position,
+void MakeOwn(PagePool::Page& page, PagePool& pool, std::vector<PageCopy>& copies) {
+  // A page that only waits to be copied has no other user.
+  if (page != nullptr && page.use_count() - std::ranges::count(copies, page, &PageCopy::from) == 1)
+    return;
+  PagePool::Page own = pool.Take();
+  copies.push_back({std::move(page), own.get(), pool.page_size()});
+  page = std::move(own);
+}
+
+KvLayout::KvLayout(std::span<const Block> blocks, bool may_round) {
+  for (const Block& block : blocks) {
+    const size_t dim = block.attention.head_dim;
+    const bool paired = may_round && CanPairHead(dim);
+    layers_.push_back({page_size_, dim / (paired ? 2 : 1), paired});
+    if (block.roles.Has(TensorRole::kKey) || block.roles.Has(TensorRole::kQueryKeyValue))
+      page_size_ += block.attention.kv_heads * layers_.back().head_size();
+  }
+  // Were the size a large power of two, a head's pages would all compete for the same cache sets.
+  constexpr size_t kSpreadFloats = 1024;
+  page_size_ = ((page_size_ + kSpreadFloats - 1) / kSpreadFloats | 1) * kSpreadFloats;
+}
+
+void KvLayout::Store(float* const* pages, size_t layer, size_t head, size_t position,
                      const Rows& keys, const Rows& values) const {
-  const size_t words = keys_size_ / kPageTokens, stride = PaddedHeadDim(words);
+  const size_t words = layers_[layer].words, stride = PaddedHeadDim(words);
   for (size_t done = 0, count = 0; done < keys.count; done += count) {
     float* page = pages[(position + done) / kPageTokens];
     const size_t slot = (position + done) % kPageTokens;
@@ -28,8 +50,8 @@ void PagePool::Store(float* const* pages, size_t layer, size_t head, size_t posi
                                 stride};
     float paired_keys[kPageTokens * kMaxPairedHeadDim / 2];
     const Rows ready_keys =
-        paired_ ? Rows{paired_keys, count, words, words} : keys.Slice(done, count);
-    if (paired_) {
+        paired(layer) ? Rows{paired_keys, count, words, words} : keys.Slice(done, count);
+    if (paired(layer)) {
       Dispatch<LayerKernels>().pair(keys.Slice(done, count), ready_keys);
       Dispatch<LayerKernels>().pair(values.Slice(done, count), stored_values);
     } else {
@@ -40,15 +62,7 @@ void PagePool::Store(float* const* pages, size_t layer, size_t head, size_t posi
 }
 
 void KvCache::Grow(size_t count, PagePool& pool, std::vector<PageCopy>& copies) {
-  if (count > 0 && length % kPageTokens != 0) {
-    // A page that only waits to be copied has no other user.
-    const auto waiting = std::ranges::count(copies, pages.back(), &PageCopy::from);
-    if (pages.back().use_count() - waiting > 1) {
-      PagePool::Page own = pool.Take();
-      copies.push_back({pages.back(), own.get()});
-      pages.back() = std::move(own);
-    }
-  }
+  if (count > 0 && length % kPageTokens != 0) MakeOwn(pages.back(), pool, copies);
   length += count;
   while (pages.size() < PagesFor(length)) pages.push_back(pool.Take());
 }

@@ -10,11 +10,21 @@
 
 namespace trainyard {
 
+// The last adapter's base, which the next adapter of a run need not read again.
+struct KeptBase {
+  std::string identity;
+  std::shared_ptr<MatrixStore> matrices;
+};
+
 struct OpenOptions {
-  Json config;             // config.json keys that override the checkpoint's.
-  std::string base_model;  // For an adapter; by default the folder that its config names.
-  std::string base_hint;   // Tried if that is no folder here.
+  Json config;  // config.json keys that override the checkpoint's.
+  // A folder or a hub id: an adapter's base, by default the one that its config names; or the model
+  // whose config and tokenizer serve for weights that were saved without any.
+  std::string base_model;
+  std::string base_hint;  // Tried if that is not here.
   RestoreOptions restore;
+  bool fetch = false;  // Whether a base that is not here may come from the hub.
+  std::shared_ptr<KeptBase> kept = std::make_shared<KeptBase>();  // Copies share it.
 };
 
 // A checkpoint of any layout, understood as far as its headers and configs go. No weight is read
@@ -44,6 +54,9 @@ class ModelFiles {
  private:
   ModelFiles(std::string path, TensorStore store)
       : path_(std::move(path)), store_(std::move(store)) {}
+  absl::Status OpenBase(FileSystem& files, const OpenOptions& options);
+  absl::Status FindConfig(FileSystem& files, const OpenOptions& options);
+  std::shared_ptr<MatrixStore> BaseMatrices(const LoadOptions& options);
   absl::Status ReadConfig(FileSystem& files, const std::string& folder, const Json& overrides);
 
   std::string path_;
@@ -51,6 +64,8 @@ class ModelFiles {
   std::optional<TensorStore> adapter_;
   ModelSpec config_;
   RestoreOptions restore_;
+  std::shared_ptr<KeptBase> kept_;
+  std::string base_version_;  // Empty unless the base may be kept.
   Json settings_;
   std::vector<std::string> folders_, notes_;
 };

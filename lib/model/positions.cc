@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numbers>
 
 #include "lib/kernels/layer_kernels.h"
 
@@ -34,26 +33,13 @@ void RelativeBias::Cover(size_t length) {
   }
 }
 
-RotaryTurns::RotaryTurns(const RotarySpec& rotary, int64_t head_dim) {
-  for (int64_t i = 0; i < head_dim / 2; ++i) {
-    // In float32, as in transformers: at long range the last bit shows.
-    const float base =
-        1 / std::pow(rotary.theta, static_cast<float>(2 * i) / static_cast<float>(head_dim));
-    double kept = 0;  // The share of the frequency that is not scaled.
-    if (rotary.spares_high) {
-      const double turns = rotary.original_positions * base / (2 * std::numbers::pi);
-      const double low = rotary.low_turns, high = rotary.high_turns;
-      kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
-    }
-    frequencies_.push_back(static_cast<float>(base * ((1 - kept) / rotary.factor + kept)));
-  }
-}
-
 void RotaryTurns::Cover(size_t length) {
   for (; length_ < length; ++length_) {
     const auto position = static_cast<float>(length_);
-    for (const float frequency : frequencies_) values_.push_back(std::cos(position * frequency));
-    for (const float frequency : frequencies_) values_.push_back(std::sin(position * frequency));
+    for (const float frequency : frequencies_)
+      values_.push_back(std::cos(position * frequency) * gain_);
+    for (const float frequency : frequencies_)
+      values_.push_back(std::sin(position * frequency) * gain_);
   }
 }
 

@@ -2,10 +2,9 @@
 
 // Tables that depend only on positions. Each is computed once, and grows with the longest sequence.
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
-
-#include "lib/arch/model_spec.h"
 
 namespace trainyard {
 
@@ -39,14 +38,17 @@ class RelativeBias {
 
 class RotaryTurns {
  public:
-  RotaryTurns(const RotarySpec& rotary, int64_t head_dim);
+  RotaryTurns(std::vector<float> frequencies, float gain)
+      : frequencies_(std::move(frequencies)), gain_(gain) {}
 
+  size_t width() const { return 2 * frequencies_.size(); }
   void Cover(size_t length);
   // Cosines and then sines, as LayerKernels::rotate wants them.
   const float* At(size_t position) const { return &values_[position * 2 * frequencies_.size()]; }
 
  private:
   std::vector<float> frequencies_;  // In radians per position.
+  float gain_;
   std::vector<float> values_;
   size_t length_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/random.h"
+#include "lib/model/tensor_names.h"
 #include "lib/model/weight_source.h"
 
 namespace trainyard {
@@ -41,6 +42,8 @@ absl::StatusOr<Restorer> Restorer::Create(const TensorStore& store, const Restor
   static const Regex python_group = *Regex::Compile(R"(\\(?|(\d+)|g<(\w+)>))");
   Restorer restorer;
   restorer.store_ = &store;
+  for (const Tensor& tensor : store.tensors())
+    restorer.by_plain_name_.emplace(PlainName(tensor.name), &tensor);
   restorer.seed_ = options.fallback_seed;
   restorer.separator_ = separator;
   for (RestoreOptions::Rule rule : options.assignment_map) {
@@ -66,6 +69,24 @@ absl::StatusOr<Restorer::CompiledRule*> Restorer::FirstMatch(const std::string& 
   return nullptr;
 }
 
+absl::StatusOr<const Tensor*> Restorer::FindStored(const std::string& name) {
+  const auto [first, end] = by_plain_name_.equal_range(PlainName(name));
+  for (auto entry = first; entry != end; ++entry) used_.insert(entry->second);
+  if (const Tensor* exact = store_->Find(name); exact != nullptr || first == end) return exact;
+  if (std::next(first) == end) return first->second;
+  return InvalidError("both ", Quote(first->second->name), " and ",
+                      Quote(std::next(first)->second->name), " could be ", Quote(name),
+                      "; choose with --assignment-map");
+}
+
+std::vector<const Tensor*> Restorer::Unused(std::string_view start) const {
+  std::vector<const Tensor*> unused;
+  for (const auto& [name, tensor] : by_plain_name_) {
+    if (name.starts_with(start) && !used_.contains(tensor)) unused.push_back(tensor);
+  }
+  return unused;
+}
+
 absl::StatusOr<const Tensor*> Restorer::Lookup(const std::string& name) {
   const std::string spelled = ReplaceAll(name, ".", separator_);
   // Rules written for T5X also speak of the optimizer's state, which we never read.
@@ -76,7 +97,7 @@ absl::StatusOr<const Tensor*> Restorer::Lookup(const std::string& name) {
     }
   }
   ASSIGN_OR_RETURN(const CompiledRule* match, FirstMatch(spelled));
-  if (match == nullptr) return store_->Find(name);
+  if (match == nullptr) return FindStored(name);
   if (!match->rule.replacement) return nullptr;
   ASSIGN_OR_RETURN(const std::string stored,
                    match->whole.Replace(spelled, *match->rule.replacement));

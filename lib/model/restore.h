@@ -2,7 +2,9 @@
 
 // T5X's ways of restoring a model from a checkpoint that does not quite match it.
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,13 +33,17 @@ class Restorer {
   static absl::StatusOr<Restorer> Create(const TensorStore& store, const RestoreOptions& options,
                                          char separator);
 
-  // The stored tensor for one of the model's names; null if there is none.
+  // The stored tensor for one of the model's names, under any name with the same PlainName; null if
+  // there is none.
   absl::StatusOr<const Tensor*> Lookup(const std::string& name);
 
   // For a weight that Lookup did not find: initial values as T5X draws them, though not from JAX's
   // generator, or an error if the options allow none.
   absl::StatusOr<Tensor> Initialise(const std::string& name, const TensorSpec& spec,
                                     const ModelSpec& shape);
+
+  // The tensors whose plain names start so, and that Lookup has never given.
+  std::vector<const Tensor*> Unused(std::string_view start) const;
 
   // An error if a rule matched nothing.
   absl::Status CheckRulesWereUsed() const;
@@ -51,9 +57,12 @@ class Restorer {
     bool used = false;
   };
   Restorer() = default;
+  absl::StatusOr<const Tensor*> FindStored(const std::string& name);
   absl::StatusOr<CompiledRule*> FirstMatch(const std::string& name);
 
   const TensorStore* store_ = nullptr;
+  std::multimap<std::string, const Tensor*, std::less<>> by_plain_name_;
+  std::set<const Tensor*> used_;
   std::vector<CompiledRule> rules_;
   std::optional<uint64_t> seed_;
   std::string separator_;

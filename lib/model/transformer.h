@@ -4,11 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "lib/kernels/matrix.h"
 #include "lib/kernels/output_layer.h"
-#include "lib/model/kv_cache.h"
-#include "lib/model/model.h"
-#include "lib/model/positions.h"
+#include "lib/model/layers.h"
 
 namespace trainyard {
 
@@ -17,6 +14,11 @@ namespace trainyard {
 struct Sequence {
   KvCache self;
   std::shared_ptr<const KvCache> input;  // Cross-attention's keys and values; null for a decoder.
+  PagePool::Page state;                  // Of recurrent layers.
+  // Under LongRoPE, a text that turns out to be long is read again, so its tokens are kept till
+  // then.
+  std::vector<Token> short_text;
+  bool is_long = false;
 };
 
 // The forward pass of every family, over ragged batches with no padding.
@@ -28,7 +30,8 @@ class Transformer {
   struct Feed {
     Sequence* sequence;  // At most once in a call.
     std::span<const Token> tokens;
-    size_t outputs;  // How many of the last positions are wanted.
+    size_t outputs;          // How many of the last positions are wanted.
+    size_t text_tokens = 0;  // The whole text's length, if it is known to go on.
   };
 
   // Borrows `model`.
@@ -45,59 +48,29 @@ class Transformer {
 
   OutputLayer& output() { return output_; }
 
-  // Callers size their batches so that the pages in use stay within the budget.
-  size_t pages_in_use() const { return pool_.pages_in_use(); }
+  // Callers size their batches so that the pages in use stay within the budget. Apart from those
+  // for its positions, each sequence that is fed takes state_pages().
+  size_t pages_in_use() const {
+    return pool_.pages_in_use() + state_pool_.pages_in_use() * state_pages();
+  }
+  size_t state_pages() const {
+    return (state_pool_.page_size() + pool_.page_size() - 1) / pool_.page_size();
+  }
   size_t page_budget() const { return page_budget_; }
 
  private:
-  // The part of a feed or an input that one pass over the layers takes.
-  struct Piece {
-    std::span<const Token> tokens;
-    size_t position;   // Of its first token.
-    size_t row, rows;  // Its rows in the activations. The last layer drops unwanted ones.
-    size_t outputs;
-    size_t pages;          // Where its self-attention pages start in page_table_.
-    const KvCache* input;  // Null without cross-attention.
-    size_t input_pages;
-  };
-  struct Pass {
-    const LayerStack& stack;
-    const Tower& blocks;
-    bool is_decoder;
-    std::vector<Piece> pieces;
-    size_t rows = 0;
-  };
-
-  void AddPiece(Pass& pass, std::span<const Token> tokens, size_t outputs, KvCache& cache,
-                const KvCache* input);
+  Feed WithRightLength(Feed feed, std::vector<Token>& storage) const;
+  void AddPiece(Pass& pass, std::span<const Token> tokens, size_t outputs, Sequence& sequence);
   Rows Run(Pass& pass);
-  // Each adds its result to `stream`, which is [rows][hidden_size].
-  void AddSelfAttention(Pass& pass, size_t layer, Rows& stream);
-  void AddCrossAttention(const Pass& pass, size_t layer, const Rows& stream);
-  void AddFeedForward(const Block& block, const Layer& weights, const Rows& stream);
-  Rows Embed(const Pass& pass);
-  void StoreKeys(const Pass& pass, size_t layer, const Rows& projected);
-  void DropUnwantedRows(Pass& pass, Rows& stream, Rows& projected);
-  void AttendToSelf(const Pass& pass, size_t layer, const Rows& projected, const Rows& out);
-  void AttendToInput(const Pass& pass, size_t layer, const Rows& queries, const Rows& out);
   void StoreInputs(const Pass& pass, const Rows& encoded, std::vector<Sequence>& sequences);
-  void Attend(const AttentionSpec& spec, std::span<const Attention> first_heads,
-              const PagePool& pool, size_t layer, const RelativeBias* bias);
-  Rows Normalised(const Rows& stream, const Norm& norm);
-  Rows Project(const Rows& input, const PackedMatrix& weights);
 
   const Model& model_;
-  const ModelSpec& shape_;
-  const AttentionSpec& paged_;  // The pools have one shape of head, for all blocks.
   OutputLayer output_;
-  PagePool pool_, encoder_pool_;
+  Layers layers_;
+  PagePool &pool_, &state_pool_;
   size_t page_budget_;
-  RotaryTurns turns_;
-  std::vector<std::shared_ptr<RelativeBias>> biases_[2];  // For each layer of each stack.
-
-  std::vector<float*> page_table_;
-  std::vector<KvCache::PageCopy> page_copies_;
-  Matrix stream_, normalised_, projected_, mixed_, scores_, hidden_;
+  std::vector<PageCopy> page_copies_;
+  Matrix hidden_;
 };
 
 }  // namespace trainyard

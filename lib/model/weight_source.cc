@@ -11,6 +11,23 @@ Tensor ComputedTensor(std::string name, Shape shape,
       }};
 }
 
+Tensor PartOf(const Tensor& whole, uint64_t first, Shape shape, uint64_t stride) {
+  const uint64_t run =
+      stride == static_cast<uint64_t>(shape.back()) ? ElementCount(shape) : shape.back();
+  const auto read = [whole, first, run, stride](uint64_t at, std::span<char> out) {
+    const size_t element_bytes = DtypeBytes(whole.dtype);
+    while (!out.empty()) {
+      const size_t count = std::min<size_t>(out.size() / element_bytes, run - at % run);
+      RETURN_IF_ERROR(
+          whole.ReadBytes(first + at / run * stride + at % run, out.first(count * element_bytes)));
+      out = out.subspan(count * element_bytes);
+      at += count;
+    }
+    return absl::OkStatus();
+  };
+  return {whole.name, whole.dtype, std::move(shape), read, whole.grain};
+}
+
 absl::StatusOr<std::vector<float>> ReadWholeTensor(const Tensor& tensor) {
   std::vector<float> values(tensor.count());
   RETURN_IF_ERROR(tensor.ReadFloats(0, values));

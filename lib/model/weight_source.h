@@ -12,17 +12,30 @@
 
 namespace trainyard {
 
+// An adapter's change to a matrix: scale × b · a. With DoRA's magnitudes, each output's weights are
+// then scaled to that length.
+struct LowRank {
+  Tensor a, b;  // [rank][inputs] and [outputs][rank]
+  float scale = 1;
+  std::optional<Tensor> magnitudes;
+};
+
 struct Weight {
   Tensor tensor;              // Named as the checkpoint names it.
-  bool transposed = false;    // A matrix whose rows and columns are the reverse of transformers'.
+  bool transposed = false;    // A matrix whose rows and columns are the reverse of the spec's.
   bool is_embedding = false;  // Given for the head, this says that it is the embedding itself.
+  bool is_adapters = false;   // `tensor` is not the base model's.
+  // For MXFP4: [outputs][blocks]. `tensor` is then [outputs][16 × blocks], and both are bytes.
+  std::optional<Tensor> block_scales;
+  std::optional<LowRank> change;
 };
 
 class WeightSource {
  public:
   virtual ~WeightSource() = default;
 
-  // With `spec.shape` elements. An error if it is missing or has another shape.
+  // With `spec.shape` elements; an expert's is asked for alone. An error if it is missing or has
+  // another shape.
   virtual absl::StatusOr<Weight> Find(const TensorSpec& spec) = 0;
 
   // Called after the last Find, for faults that only then show.
@@ -32,6 +45,10 @@ class WeightSource {
 // A float32 tensor whose elements `fill(first, out)` makes.
 Tensor ComputedTensor(std::string name, Shape shape,
                       std::function<absl::Status(uint64_t first, std::span<float> out)> fill);
+
+// A matrix or vector made of some of a tensor's elements: rows of shape.back() elements, `stride`
+// apart, from `first` on.
+Tensor PartOf(const Tensor& whole, uint64_t first, Shape shape, uint64_t stride);
 
 absl::StatusOr<std::vector<float>> ReadWholeTensor(const Tensor& tensor);
 

@@ -38,6 +38,8 @@ absl::Status CheckTransformersFolder(FileSystem& files, const std::string& folde
   const std::string config =
       files.IsFile(adapter_config) ? adapter_config : JoinPath(folder, "config.json");
   RETURN_IF_ERROR(TensorStore::Open(files, folder).status());
+  // Shards come with no config, and the Trainer writes its state after them.
+  if (!FindWeights(files, folder) && HasTrainerState(files, folder)) return absl::OkStatus();
   return ReadJsonFile(files, config).status();
 }
 
@@ -62,7 +64,7 @@ absl::Status CheckFinished(FileSystem& files, const std::string& path, const Fil
   const bool needs_no_config = name.from_transformers && reader == Reader::kTensors;
   absl::Status status =
       !entry.is_folder || needs_no_config || name.is_foreign ||
-              (reader == Reader::kTensors && !FindWeights(files, path) && HoldsTensors(files, path))
+              (!name.from_transformers && !FindWeights(files, path) && HoldsTensors(files, path))
           ? TensorStore::Open(files, path).status()
       : name.from_transformers ? CheckTransformersFolder(files, path)
                                : CheckJaxFolder(files, path);
@@ -72,11 +74,8 @@ absl::Status CheckFinished(FileSystem& files, const std::string& path, const Fil
 }
 
 // A sweep may number its runs, as Orbax does its steps.
-bool IsNumberedStep(FileSystem& files, const std::string& path, const FileInfo& entry,
-                    Reader reader) {
-  return entry.is_folder &&
-         (reader == Reader::kTensors ? HoldsTensors(files, path)
-                                     : FindWeights(files, path).has_value()) &&
+bool IsNumberedStep(FileSystem& files, const std::string& path, const FileInfo& entry) {
+  return entry.is_folder && HoldsTensors(files, path) &&
          std::ranges::none_of(files.List(path).value_or(std::vector<FileInfo>()),
                               [](const FileInfo& child) {
                                 return child.is_folder && child.name.starts_with("checkpoint-");
@@ -102,7 +101,7 @@ absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_vi
     // A checkpoint of transformers' may have DeepSpeed's global_stepN for a part.
     if (name->is_foreign && (is_checkpoint || !entries[i].is_folder)) return;
     const bool needs_weights = name->bare || (name->is_foreign && reader != Reader::kProgram);
-    if (!is_known && needs_weights && !IsNumberedStep(files, path, entries[i], reader)) return;
+    if (!is_known && needs_weights && !IsNumberedStep(files, path, entries[i])) return;
     looks[i] = {path, name->step,
                 is_known ? absl::OkStatus() : CheckFinished(files, path, entries[i], *name, reader),
                 name->temporary};
@@ -123,7 +122,7 @@ absl::StatusOr<RunCheckpoints> ListCheckpoints(FileSystem& files, std::string_vi
 }
 
 bool IsCheckpoint(FileSystem& files, std::string_view path) {
-  return files.IsFile(path) || FindWeights(files, path).has_value();
+  return files.IsFile(path) || HoldsTensors(files, path);
 }
 
 std::optional<int64_t> StepInName(std::string_view path) {

@@ -18,13 +18,14 @@ struct FixtureRun {
   FixtureRun(const Json& known, std::string_view task_settings) {
     const std::string& name = known["model"].as_string();
     EvalRequest request;
-    request.open.base_model = Cat("testdata/models/", TextOr(known["base"]));
+    const std::string& folder = known["folder"].as_string();
+    if (known["base"].is_string()) request.open.base_model = folder + known["base"].as_string();
     const bool is_t5 = name.find("t5") != std::string::npos || name == "flan";
     if (name != "byt5")
       request.tokenizer = Cat("testdata/tokenizers/", is_t5 ? "unigram.model" : "gpt2.json");
     if (name.starts_with("t5x"))
       request.open.config = JsonOf(R"({"relative_attention_max_distance":20})");
-    open = Must(OpenCheckpoint::Open(files, "testdata/models/" + name, request));
+    open = Must(OpenCheckpoint::Open(files, folder + name, request));
     model = Must(open->transformer());
     Json settings = JsonOf(task_settings);
     settings.Set("name", "t");
@@ -51,10 +52,13 @@ struct FixtureRun {
 
 std::vector<Json> FamilyAnswers() {
   LocalFileSystem files;
-  const std::unique_ptr<RecordSource> source =
-      Must(OpenRecords(files, "testdata/models/answers.jsonl"));
   std::vector<Json> all;
-  while (std::optional<Json> row = Must(source->Next())) all.push_back(*std::move(row));
+  for (const char* folder : {"testdata/models/", "testdata/families/"}) {
+    const std::unique_ptr<RecordSource> source =
+        Must(OpenRecords(files, Cat(folder, "answers.jsonl")));
+    while (std::optional<Json> row = Must(source->Next()))
+      all.emplace_back(*std::move(row)).Set("folder", folder);
+  }
   return all;
 }
 
@@ -94,7 +98,7 @@ TEST_CASE("a result of version 1 holds until the tokens are laid out otherwise",
 }
 
 TEST_CASE("every family scores and decodes as transformers does", "[families]") {
-  REQUIRE(FamilyAnswers().size() == 17);
+  REQUIRE(FamilyAnswers().size() == 17 + 29);
   OnEachIsa([&] {
     for (const Json& known : FamilyAnswers()) {
       INFO(known["model"]);
@@ -107,7 +111,7 @@ TEST_CASE("every family scores and decodes as transformers does", "[families]") 
         const Json& want = known["rows"].items()[i];
         CHECK(scores[i][0].log_probability ==
               Approx(want["score"].as_double()).margin(3e-4).epsilon(0));
-        CHECK(Json(scores[i][0].likeliest) == want["likeliest"]);
+        if (want["likeliest"].is_int()) CHECK(Json(scores[i][0].likeliest) == want["likeliest"]);
         CHECK(Json::ListOf(generations[i].tokens) == want["greedy"]);
       }
     }
@@ -115,7 +119,7 @@ TEST_CASE("every family scores and decodes as transformers does", "[families]") 
 }
 
 TEST_CASE("choices that share a start get the bits that each gets alone", "[families]") {
-  FixtureRun run(AnswersOf(GENERATE("qwen3", "flan")),
+  FixtureRun run(AnswersOf(GENERATE("qwen3", "flan", "phi3", "qwen3_5_text")),
                  R"({"input":"the model {inputs}","target":"0",
                      "choices":["the café and the model","the café","the café of 42","мир"]})");
   const auto together = ScoreAll(*run.model, run.encoded.requests, {});

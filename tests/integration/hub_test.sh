@@ -24,3 +24,20 @@ test_a_hub_path_reads_as_its_download_does() {
   [ -s remote ]
   equal "$(estimate hf://distilbert/distilgpt2@main/config.json | jq .estimate.parameters)" 81912576
 }
+
+test_an_adapters_base_is_fetched_once() {
+  export HF_HOME=$PWD/hf
+  unset HF_HUB_CACHE
+  peer_python -c '
+import peft, transformers, sys
+model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1])
+adapted = peft.get_peft_model(model, peft.LoraConfig(fan_in_fan_out=True, init_lora_weights=False))
+adapted.peft_config["default"].base_model_name_or_path = "distilbert/distilgpt2"
+adapted.save_pretrained("adapter", save_embedding_layers=False)' "$(hub_model distilbert/distilgpt2)" 2>log
+  echo '{"inputs": "Hello", "targets": "world"}' >rows.jsonl
+  loss() { eval-ckpt --data rows.jsonl --metrics loss "$@" adapter | jq -e .metrics.loss; }
+  exits 1 eval-ckpt --data rows.jsonl adapter
+  want=$(loss --base-model "$(hub_model distilbert/distilgpt2)")
+  equal "$(loss --fetch)" "$want"
+  equal "$(HF_HUB_OFFLINE=1 loss)" "$want"
+}

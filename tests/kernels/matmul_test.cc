@@ -12,8 +12,9 @@ namespace trainyard {
 namespace {
 
 // `weights` is [outputs][inputs]. It is packed in two blocks, the second from a transposed copy.
-PackedMatrix PackInTwoWays(Arena& arena, const Rows& weights, bool gated = false) {
-  PackedMatrix packed(arena, weights.count, weights.width, gated);
+PackedMatrix PackInTwoWays(Arena& arena, const Rows& weights, Gating gating = Gating::kNone,
+                           Storage storage = Storage::kFloat32) {
+  PackedMatrix packed(arena, weights.count, weights.width, gating, storage);
   const size_t first = weights.count / 3, rest = weights.count - first;
   packed.Fill({weights.data, 0, first, weights.stride, 0, weights.width, 1});
   std::vector<float> transposed(weights.width * (rest + 1));
@@ -43,8 +44,8 @@ TEST_CASE("a product equals the plain loop in every shape and precision", "[kern
   struct Shape {
     size_t rows, outputs, inputs;
   };
-  const Shape shape =
-      GENERATE(Shape{1, 1, 1}, Shape{5, 67, 33}, Shape{197, 70, 8}, Shape{13, 17, 1601});
+  const Shape shape = GENERATE(Shape{1, 1, 1}, Shape{5, 67, 33}, Shape{197, 70, 8},
+                               Shape{13, 17, 1601}, Shape{7, 17, 1602});
   const RandomMatrix x(shape.rows, shape.inputs, 1), w(shape.outputs, shape.inputs, 2);
   const RandomMatrix bias(1, shape.outputs, 3);
   // Rounding errors of relative size e add up to about e × sqrt(inputs) / 3.
@@ -55,9 +56,12 @@ TEST_CASE("a product equals the plain loop in every shape and precision", "[kern
   const double tolerance = rounding * std::sqrt(shape.inputs);
   OnEachIsa([&] {
     Arena arena;
-    PackedMatrix packed = PackInTwoWays(arena, w.rows);
+    PackedMatrix packed =
+        PackInTwoWays(arena, w.rows, Gating::kNone,
+                      chosen == Precision::kBfloat16 ? Storage::kBfloat16 : Storage::kFloat32);
     packed.SetBias(0, {bias.rows[0], shape.outputs});
-    if (chosen != Precision::kFloat32) packed = packed.Narrowed(arena, chosen);
+    packed.AllowRoundedInput();
+    if (chosen == Precision::kInt8) packed = packed.InInt8(arena);
     const RandomMatrix out(shape.rows, shape.outputs, 4);
     MatMul(x.rows, packed, out.rows);
     CHECK(WorstError(out.rows, [&](size_t r, size_t c) {
@@ -72,7 +76,7 @@ TEST_CASE("int8 sums do not overflow when every term is as large as it can be", 
   OnEachIsa([&] {
     Arena arena;
     const RandomMatrix out(1, 1, 0);
-    MatMul(ones.rows, PackInTwoWays(arena, ones.rows).Narrowed(arena, Precision::kInt8), out.rows);
+    MatMul(ones.rows, PackInTwoWays(arena, ones.rows).InInt8(arena), out.rows);
     CHECK(out.rows[0][0] == Approx(5000).epsilon(1e-3));
   });
 }
@@ -92,10 +96,89 @@ TEST_CASE("each epilogue equals its formula", "[kernels]") {
     CHECK(WorstError(out.rows, [&](size_t r, size_t c) {
             return PlainActivation(activation, sum(r, c));
           }) < 1e-5);
-    MatMul(x.rows, PackInTwoWays(arena, w.rows, true), gated.rows, {Epilogue::kGate, activation});
+    MatMul(x.rows, PackInTwoWays(arena, w.rows, Gating::kHalves), gated.rows,
+           {Epilogue::kGate, activation});
     CHECK(WorstError(gated.rows, [&](size_t r, size_t c) {
             return PlainActivation(activation, sum(r, c)) * sum(r, 37 + c);
           }) < 1e-4);
+  });
+}
+
+TEST_CASE("a clamped gate and a cap equal their formulas", "[kernels]") {
+  const RandomMatrix x(7, 9, 1, 3), w(74, 9, 2);
+  const auto sum = [&](size_t r, size_t c) { return PlainDot(x.rows[r], w.rows[c], 9); };
+  OnEachIsa([&] {
+    Arena arena;
+    const RandomMatrix gated(7, 37, 3), capped(7, 74, 4);
+    MatMul(x.rows, PackInTwoWays(arena, w.rows, Gating::kAlternate), gated.rows,
+           {.kind = Epilogue::kClampedGate, .scale = 1.7F, .limit = 2});
+    CHECK(WorstError(gated.rows, [&](size_t r, size_t c) {
+            const double gate = std::min(sum(r, 2 * c), 2.0);
+            return gate / (1 + std::exp(-1.7 * gate)) *
+                   (std::clamp(sum(r, 2 * c + 1), -2.0, 2.0) + 1);
+          }) < 1e-5);
+    MatMul(x.rows, PackInTwoWays(arena, w.rows), capped.rows, {.kind = Epilogue::kCap, .limit = 3});
+    CHECK(WorstError(capped.rows,
+                     [&](size_t r, size_t c) { return 3 * std::tanh(sum(r, c) / 3); }) < 1e-5);
+  });
+}
+
+TEST_CASE("weights that are kept narrow give the bits of float32 ones", "[kernels]") {
+  constexpr size_t kOutputs = 21, kInputs = 832;
+  constexpr float kFloat4[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  const size_t rows = GENERATE(1, 2, 20);
+  const RandomMatrix x(rows, kInputs, 1), w(kOutputs, kInputs, 2);
+  // Each weight is exact in all three forms, and some are float16's denormal numbers.
+  std::vector<char> codes(kOutputs * kInputs / 2), scales(kOutputs * kInputs / kMxfp4Block);
+  Random random(3);
+  for (size_t i = 0; i < kOutputs * kInputs; ++i) {
+    const int code = static_cast<int>(random.Next() % 16),
+              exponent = -static_cast<int>(i / 32 % 20);
+    codes[i / 2] = static_cast<char>(codes[i / 2] | code << (4 * (i % 2)));
+    scales[i / kMxfp4Block] = static_cast<char>(127 + exponent);
+    w.rows[i / kInputs][i % kInputs] =
+        std::ldexp(code < 8 ? kFloat4[code] : -kFloat4[code - 8], exponent);
+  }
+  OnEachIsa([&] {
+    Arena arena;
+    const RandomMatrix want(rows, kOutputs, 4);
+    MatMul(x.rows, PackInTwoWays(arena, w.rows), want.rows);
+    PackedMatrix in_blocks(arena, kOutputs, kInputs, Gating::kNone, Storage::kMxfp4);
+    for (size_t i = 0; i < kOutputs; ++i)
+      in_blocks.FillMxfp4(i, &codes[i * kInputs / 2], &scales[i * kInputs / kMxfp4Block]);
+    for (const PackedMatrix& narrow :
+         {PackInTwoWays(arena, w.rows, Gating::kNone, Storage::kBfloat16),
+          PackInTwoWays(arena, w.rows, Gating::kNone, Storage::kFloat16), in_blocks}) {
+      CHECK(narrow.size_bytes() <= narrow.panel_count() * narrow.panel_width() * kInputs * 2);
+      const RandomMatrix got(rows, kOutputs, 5);
+      MatMul(x.rows, narrow, got.rows);
+      CHECK(WorstError(got.rows, [&](size_t r, size_t c) { return want.rows[r][c]; }) == 0);
+    }
+  });
+}
+
+TEST_CASE("each group of rows meets its own weights, and their low-rank change", "[kernels]") {
+  const RandomMatrix x(11, 10, 1), first(19, 10, 2), second(19, 10, 3);
+  const RandomMatrix down(3, 10, 4), up(19, 3, 5), gains(1, 19, 6);
+  const bool in_int8 = GENERATE(false, true);
+  OnEachIsa([&] {
+    Arena arena;
+    const auto pack = [&](const RandomMatrix& weights) {
+      return PackInTwoWays(arena, weights.rows);
+    };
+    const PackedMatrix plain = pack(first),
+                       base = in_int8 ? pack(second).InInt8(arena) : pack(second);
+    const PackedMatrix changed = base.Changed(arena, pack(down), pack(up), {gains.rows[0], 19});
+    const ProductGroup groups[] = {{&plain, 0, 4}, {&changed, 4, 0}, {&changed, 4, 7}};
+    const RandomMatrix out(11, 19, 7);
+    MatMul(x.rows, groups, out.rows);
+    CHECK(WorstError(out.rows, [&](size_t r, size_t c) {
+            if (r < 4) return PlainDot(x.rows[r], first.rows[c], 10);
+            double sum = PlainDot(x.rows[r], second.rows[c], 10);
+            for (size_t i = 0; i < 3; ++i)
+              sum += up.rows[c][i] * PlainDot(x.rows[r], down.rows[i], 10);
+            return sum * gains.rows[0][c];
+          }) < (in_int8 ? 0.02 : 1e-5));
   });
 }
 

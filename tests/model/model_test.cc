@@ -2,6 +2,7 @@
 
 #include "lib/model/model_files.h"
 #include "lib/model/positions.h"
+#include "lib/model/tensor_names.h"
 #include "lib/model/transformer.h"
 #include "lib/model/weight_reader.h"
 #include "tests/support/json.h"
@@ -12,7 +13,7 @@ namespace {
 
 // A fixture model on a store with no rename or mapping, at "m".
 struct StoredModel {
-  explicit StoredModel(const std::string& name) { files.CopyIn("testdata/models/" + name, "m"); }
+  explicit StoredModel(const std::string& name) { files.CopyIn("testdata/" + name, "m"); }
 
   absl::StatusOr<std::unique_ptr<Model>> Load(const OpenOptions& options = {}) {
     ASSIGN_OR_RETURN(ModelFiles opened, ModelFiles::Open(files, "m", options));
@@ -55,7 +56,8 @@ TEST_CASE("restoring in a narrow type rounds to the nearest, ties to even", "[mo
 }
 
 TEST_CASE("a sequence gets the same bits however it is fed or forked", "[model]") {
-  StoredModel stored("mistral");
+  StoredModel stored(GENERATE("models/mistral", "families/qwen3_5_moe_text", "families/gemma4_text",
+                              "families/gpt_oss"));
   const std::unique_ptr<Model> model = Must(stored.Load());
   Transformer transformer(*model);
   const auto last_row = [&](Sequence& sequence, std::span<const Token> tokens) {
@@ -82,10 +84,16 @@ TEST_CASE("what we would not compute exactly is refused by name", "[model]") {
   const auto refusal = [](std::string_view config) {
     return Outcome(ParseRunnableSpec(JsonOf(config), "c"));
   };
-  CHECK(refusal(R"({"model_type":"gemma2"})")
-            .starts_with("c:1: model_type: \"gemma2\" is not one of llama, "));
-  CHECK(refusal(R"({"model_type":"llama","rope_scaling":{"type":"yarn","factor":4}})") ==
-        "c: rope_type: \"yarn\" is not supported, only default, dynamic, linear and llama3");
+  CHECK(refusal(R"({"model_type":"bloom"})")
+            .starts_with("c:1: model_type: \"bloom\" is not one of llama, "));
+  CHECK(refusal(R"({"model_type":"llama","rope_scaling":{"type":"axial"}})")
+            .starts_with("c: rope_type: \"axial\" is not one of default, "));
+  CHECK(refusal(R"({"model_type":"phi3","rope_scaling":{"type":"su","short_factor":[1]}})") ==
+        "c:1: short_factor: must list 48 numbers above 0");
+  CHECK(refusal(R"({"model_type":"mistral3","text_config":{"model_type":"ministral3"}})")
+            .starts_with("c:1: text_config: a \"ministral3\" tower is not supported"));
+  CHECK(refusal(R"({"model_type":"gemma4_text","num_kv_shared_layers":26})") ==
+        "c:1: num_kv_shared_layers: leaves no keys for layer 5");
   CHECK(refusal(R"({"model_type":"gpt2","scale_attn_by_inverse_layer_idx":true})") ==
         "c:1: scale_attn_by_inverse_layer_idx: is not supported");
   CHECK(refusal(R"({"model_type":"llama","hidden_act":"mish"})") ==
@@ -93,7 +101,7 @@ TEST_CASE("what we would not compute exactly is refused by name", "[model]") {
 }
 
 TEST_CASE("a wrong shape, a missing weight and a NaN are each named", "[model]") {
-  StoredModel stored("llama3");
+  StoredModel stored("models/llama3");
   CHECK(Outcome(stored.Load({.config = JsonOf(R"({"intermediate_size":21})")})) ==
         "m: tensor \"model.layers.0.mlp.gate_proj.weight\" has shape [20, 12] where the model's "
         "config needs [21, 12]");
@@ -109,7 +117,7 @@ TEST_CASE("a wrong shape, a missing weight and a NaN are each named", "[model]")
 }
 
 TEST_CASE("an assignment map renames weights, and what it skips can be drawn afresh", "[model]") {
-  StoredModel stored("t5x");
+  StoredModel stored("models/t5x");
   const std::unique_ptr<Model> plain = Must(stored.Load());
   const RestoreOptions::Rule swap = {"target/encoder/layers_1/(.*)",
                                      R"(target/encoder/layers_0/\1)"};
@@ -135,11 +143,34 @@ TEST_CASE("an assignment map renames weights, and what it skips can be drawn afr
 }
 
 TEST_CASE("an adapter needs its own base", "[model]") {
-  StoredModel stored("gpt2-lora");
+  StoredModel stored("models/gpt2-lora");
   stored.files.CopyIn("testdata/models/llama3", "other");
   CHECK(Outcome(stored.Load()).ends_with("name its base with --base-model"));
   CHECK(Outcome(stored.Load({.base_model = "other"}))
             .ends_with("belongs to no part of the base model; is it the right base?"));
+}
+
+TEST_CASE("a run's adapters share their base until its files change", "[model]") {
+  StoredModel stored("families/lora-experts");
+  stored.files.CopyIn("testdata/families/mixtral", "base");
+  const OpenOptions options = {.base_model = "base"};
+  const auto router = [](const std::unique_ptr<Model>& model) {
+    return model->decoder.layers[0].router.panels().data;
+  };
+  const std::unique_ptr<Model> first = Must(stored.Load(options));
+  CHECK(router(Must(stored.Load(options))) == router(first));
+  std::string bytes = Must(stored.files.ReadFile("base/model.safetensors", 1 << 20));
+  bytes[bytes.size() - 2] ^= 1;
+  stored.files.Put("base/model.safetensors", bytes);
+  CHECK(router(Must(stored.Load(options))) != router(first));
+}
+
+TEST_CASE("wrappers and holders leave a tensor's plain name", "[model]") {
+  for (const char* name : {"module.model.layers.0._checkpoint_wrapped_module.mlp.gate.weight",
+                           "_orig_mod.language_model.model.layers.0.block_sparse_moe.gate.weight",
+                           "state_dict.model.model.language_model.layers.0.mlp.gate.weight"})
+    CHECK(PlainName(name) == "layers.0.mlp.gate.weight");
+  CHECK(PlainName("model.vision_tower.model.norm") == "vision_tower.model.norm");
 }
 
 }  // namespace trainyard

@@ -1,23 +1,10 @@
 #include "lib/kernels/layer_kernels.h"
-#include "lib/kernels/simd/math.h"
+#include "lib/kernels/simd/activations.h"
 
 namespace trainyard {
 namespace {
 
 static_assert(kTileRows <= 6, "AttentionScratchSize allows for six rows");
-constexpr size_t kWideGroup = kTileVectors < 4 ? kTileVectors : 4;
-
-// Calls body(first, Count<vectors>()) to cover [begin, end) with groups of whole vectors.
-template <typename Body>
-HWY_INLINE void InVectorGroups(size_t begin, size_t end, const Body& body) {
-  for (; begin + (kWideGroup - 1) * kLanes < end; begin += kWideGroup * kLanes) {
-    body(begin, Count<kWideGroup>());
-  }
-  if constexpr (kWideGroup > 2) {
-    for (; begin + kLanes < end; begin += 2 * kLanes) body(begin, Count<2>());
-  }
-  if (begin < end) body(begin, Count<1>());
-}
 
 // A register tile of sums, each of which takes its terms in order.
 template <size_t kRows, size_t kVectors>
@@ -59,9 +46,13 @@ struct KeyRange {
   size_t begin, end;
 };
 
+size_t PositionOf(const Attention& a, size_t query) {
+  return a.first_position + (a.across_heads ? 0 : query);
+}
+
 KeyRange VisibleKeys(const Attention& a, size_t query) {
   if (!a.causal) return {0, a.key_count};
-  const size_t end = a.first_position + query + 1;
+  const size_t end = PositionOf(a, query) + 1;
   return {a.window != 0 && end > a.window ? end - a.window : 0, end};
 }
 
@@ -94,11 +85,13 @@ void ScoreKeys(const Attention& a, const Rows queries, KeyRange keys, const Rows
 // sum. A key always falls in the same lane, so the sum does not depend on `keys`.
 float Exponentiate(const Attention& a, size_t query, KeyRange keys, float* scores) {
   const KeyRange visible = VisibleKeys(a, query);
-  const float* bias = a.bias != nullptr ? a.bias - (a.first_position + query) : nullptr;
+  const float* bias = a.bias != nullptr ? a.bias - PositionOf(a, query) : nullptr;
   const Ints lanes = hn::Iota(kI, 0);
-  Floats max = Splat(-kInfinity), sum = hn::Zero(kF);
+  const float sink = a.sinks != nullptr ? a.sinks[a.across_heads ? query : 0] : -kInfinity;
+  Floats max = Splat(sink), sum = hn::Zero(kF);
   for (size_t key = keys.begin; key < keys.end; key += kLanes) {
     Floats score = hn::Mul(hn::LoadU(kF, scores + key), Splat(a.scale));
+    if (a.cap != 0) score = Capped(score, a.cap);
     if (bias != nullptr) score = hn::Add(score, hn::LoadU(kF, bias + key));
     if (key < visible.begin || key + kLanes > visible.end) {
       const Ints at = hn::Add(lanes, hn::Set(kI, static_cast<int32_t>(key)));
@@ -115,7 +108,7 @@ float Exponentiate(const Attention& a, size_t query, KeyRange keys, float* score
     hn::StoreU(weight, kF, scores + key);
     sum = hn::Add(sum, weight);
   }
-  return Total(sum);
+  return Total(sum) + (a.sinks != nullptr ? hn::GetLane(Exp(hn::Sub(Splat(sink), max))) : 0);
 }
 
 // out[r] = weights[r] · values / totals[r]
@@ -191,7 +184,7 @@ void Normalize(const Rows& in, const Norm& norm, const Rows& out) {
         Splat(1 / __builtin_sqrtf(Total(squares) / static_cast<float>(width) + norm.epsilon));
     for (size_t i = 0; i < width; i += kLanes) {
       Floats y = hn::Mul(hn::Sub(LoadSome(x + i, width - i), Splat(mean)), inverse);
-      y = hn::Mul(y, LoadSome(norm.scale + i, width - i));
+      if (norm.scale != nullptr) y = hn::Mul(y, LoadSome(norm.scale + i, width - i));
       if (norm.bias != nullptr) y = hn::Add(y, LoadSome(norm.bias + i, width - i));
       StoreSome(y, out[row] + i, width - i);
     }
@@ -212,11 +205,32 @@ void Rotate(const Rows& heads, const float* turns) {
   }
 }
 
+void Gate(const Rows& values, const Rows& gates, Activation activation) {
+  for (size_t row = 0; row < values.count; ++row) {
+    for (size_t i = 0; i < values.width; i += kLanes) {
+      const size_t left = values.width - i;
+      const Floats gate = Activate(activation, LoadSome(gates[row] + i, left));
+      StoreSome(hn::Mul(LoadSome(values[row] + i, left), gate), values[row] + i, left);
+    }
+  }
+}
+
+void AddRows(const Rows& from, float factor, const Rows& to, float scale) {
+  for (size_t row = 0; row < to.count; ++row) {
+    for (size_t i = 0; i < to.width; i += kLanes) {
+      const size_t left = to.width - i;
+      const Floats sum =
+          hn::MulAdd(LoadSome(from[row] + i, left), Splat(factor), LoadSome(to[row] + i, left));
+      StoreSome(hn::Mul(sum, Splat(scale)), to[row] + i, left);
+    }
+  }
+}
+
 }  // namespace
 
 template <>
 const LayerKernels& KernelTable<LayerKernels, kTargetIsa>() {
-  static constexpr LayerKernels kTable = {Attend, PairHalves, Normalize, Rotate};
+  static constexpr LayerKernels kTable = {Attend, PairHalves, Normalize, Rotate, Gate, AddRows};
   return kTable;
 }
 

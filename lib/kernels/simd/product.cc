@@ -2,6 +2,7 @@
 #include "lib/kernels/simd/math.h"
 #include "lib/kernels/simd/product_epilogue.h"
 #include "lib/kernels/simd/product_steps.h"
+#include "lib/kernels/simd/product_storage.h"
 
 namespace trainyard {
 namespace {
@@ -26,19 +27,22 @@ HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* we
   for (size_t s = 0; s < steps; ++s) {
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_stride;
-    decltype(Step::LoadWeights(weights)) column[kTileVectors];
     TRAINYARD_UNROLLED
-    for (size_t v = 0; v < kTileVectors; ++v) {
-      column[v] = Step::LoadWeights(weights + v * kLanes * Step::kWeightBytes);
+    for (size_t part = 0; part < Step::kParts; ++part) {
+      decltype(Step::LoadWeights(weights, 0)) column[kTileVectors];
+      TRAINYARD_UNROLLED
+      for (size_t v = 0; v < kTileVectors; ++v) {
+        column[v] = Step::LoadWeights(weights + v * kLanes * Step::kWeightBytes, part);
+      }
+      TRAINYARD_UNROLLED
+      for (size_t r = 0; r < kRows; ++r) {
+        const auto word = Step::LoadInput(input + r * stride + s * Step::kParts + part);
+        TRAINYARD_UNROLLED
+        for (size_t v = 0; v < kTileVectors; ++v)
+          sums[r][v] = Step::MulAdd(word, column[v], sums[r][v]);
+      }
     }
     weights += kPanelWidth * Step::kWeightBytes;
-    TRAINYARD_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) {
-      const auto word = Step::LoadInput(input + r * stride + s);
-      TRAINYARD_UNROLLED
-      for (size_t v = 0; v < kTileVectors; ++v)
-        sums[r][v] = Step::MulAdd(word, column[v], sums[r][v]);
-    }
   }
   TRAINYARD_UNROLLED
   for (size_t r = 0; r < kRows; ++r) {
@@ -49,31 +53,51 @@ HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* we
   }
 }
 
-// A stretch of a panel stays in the second-level cache while every row tile passes over it. Between
-// them, those tiles fetch the next stretch from memory.
-template <typename Step>
+void FinishTile(const ProductBlock& block, size_t panel, size_t row, size_t rows, float* tile) {
+  const size_t index = block.first_panel + panel;
+  if (block.weights.storage == Storage::kInt8)
+    ScaleTile(block.row_scales + row, block.weights.scales + index * kPanelWidth, rows, tile);
+  if (const Panels* more = block.more) {
+    const char* weights = more->data + index * more->steps * more->step_bytes;
+    WithRowCount(rows, [&](auto fixed) {
+      MultiplyTile<Float32Step, fixed.kIs>(block.more_input[row], block.more_input.stride, weights,
+                                           more->steps, false, tile, weights, 0);
+    });
+  }
+  StoreTile(block, panel, row, rows, tile);
+}
+
+// A stretch of a panel stays in cache while every row tile passes over it. Between them, those
+// tiles fetch the next stretch from memory. With kWidens, each stretch is first made float32.
+template <typename Step, bool kWidens = false>
 void MultiplyPanels(const ProductBlock& block) {
-  constexpr size_t kMaxStretchSteps = 768;
-  constexpr size_t kStepBytes = kPanelWidth * Step::kWeightBytes;
+  constexpr size_t kMaxStretchWords = 768;  // Of a row of the input.
+  const size_t step_words = kWidens ? InputsPerStep(block.weights.storage) : Step::kParts;
+  const size_t step_bytes = block.weights.step_bytes, most_steps = kMaxStretchWords / step_words;
   const size_t steps = block.weights.steps, rows = block.input.count;
-  const size_t stretches = (steps + kMaxStretchSteps - 1) / kMaxStretchSteps;
+  const size_t stretches = (steps + most_steps - 1) / most_steps;
   const size_t stretch_steps = (steps + stretches - 1) / stretches;
   const size_t tiles = (rows + kTileRows - 1) / kTileRows;
-  const size_t ahead_stride = (kStepBytes + tiles - 1) / tiles;
+  const size_t parts = kWidens ? step_words : 1;  // A tile's steps for each stored one.
+  const size_t ahead_stride = (step_bytes + parts * tiles - 1) / (parts * tiles);
   alignas(64) float sums[kMaxBlockRows * kPanelWidth];
+  alignas(64) float widened[kWidens ? kMaxStretchWords * kPanelWidth : 1];
 
   for (size_t panel = 0; panel < block.panel_count; ++panel) {
     for (size_t step = 0; step < steps; step += stretch_steps) {
       const size_t count = Smaller(stretch_steps, steps - step);
-      const char* weights =
-          block.weights.data + ((block.first_panel + panel) * steps + step) * kStepBytes;
+      const char* stored =
+          block.weights.data + ((block.first_panel + panel) * steps + step) * step_bytes;
+      if constexpr (kWidens) WidenSteps(block.weights, stored, count, widened);
+      const char* weights = kWidens ? reinterpret_cast<const char*>(widened) : stored;
       for (size_t t = 0, row = 0; t < tiles; ++t) {
         const size_t tile_rows = (rows - row + tiles - t - 1) / (tiles - t);  // As even as can be.
         float* tile = sums + (stretches > 1 ? row * kPanelWidth : 0);
         WithRowCount(tile_rows, [&](auto fixed) {
-          MultiplyTile<Step, fixed.kIs>(
-              block.input[row] + step, block.input.stride, weights, count, step == 0, tile,
-              weights + count * (kStepBytes + t * ahead_stride), ahead_stride);
+          MultiplyTile<Step, fixed.kIs>(block.input[row] + step * step_words, block.input.stride,
+                                        weights, count * parts, step == 0, tile,
+                                        stored + count * (step_bytes + t * parts * ahead_stride),
+                                        ahead_stride);
         });
         if (step + count == steps) FinishTile(block, panel, row, tile_rows, tile);
         row += tile_rows;
@@ -82,19 +106,28 @@ void MultiplyPanels(const ProductBlock& block) {
   }
 }
 
-void Multiply(const ProductBlock& block) {
-  const Precision precision = block.weights.precision;
+bool MultipliesBfloat16() {
 #if HWY_TARGET == HWY_AVX3
-  if (precision == Precision::kInt8 && __builtin_cpu_supports("avx512vnni")) {
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+void Multiply(const ProductBlock& block) {
+  const Storage storage = block.weights.storage;
+#if HWY_TARGET == HWY_AVX3
+  if (storage == Storage::kInt8 && __builtin_cpu_supports("avx512vnni")) {
     return MultiplyPanels<VnniStep>(block);
   }
-  if (precision == Precision::kBfloat16 && __builtin_cpu_supports("avx512bf16")) {
+  if (storage == Storage::kBfloat16 && block.weights.narrows_input) {
     return MultiplyPanels<NativeBfloat16Step>(block);
   }
 #endif
-  if (precision == Precision::kInt8) return MultiplyPanels<Int8Step>(block);
-  if (precision == Precision::kBfloat16) return MultiplyPanels<Bfloat16Step>(block);
-  MultiplyPanels<Float32Step>(block);
+  if (storage == Storage::kInt8) return MultiplyPanels<Int8Step>(block);
+  if (storage == Storage::kFloat32) return MultiplyPanels<Float32Step>(block);
+  if (storage == Storage::kBfloat16) return MultiplyPanels<Bfloat16Step>(block);
+  MultiplyPanels<Float32Step, true>(block);
 }
 
 RowSummary Summarize(const float* values, size_t count, bool with_sum_of_exp) {
@@ -129,8 +162,8 @@ double Spin(size_t rounds) {
 
 template <>
 const ProductKernels& KernelTable<ProductKernels, kTargetIsa>() {
-  static constexpr ProductKernels kTable = {kPanelWidth, Multiply,  NarrowRow,
-                                            NarrowPanel, Summarize, Spin};
+  static constexpr ProductKernels kTable = {kPanelWidth, Multiply,    MultipliesBfloat16, NarrowRow,
+                                            WidenPanel,  NarrowPanel, Summarize,          Spin};
   return kTable;
 }
 

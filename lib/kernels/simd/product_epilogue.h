@@ -3,60 +3,45 @@
 // For product.cc: from a finished tile of sums to the output.
 
 #include "lib/kernels/product_kernels.h"
-#include "lib/kernels/simd/math.h"
+#include "lib/kernels/simd/activations.h"
 #include "lib/kernels/simd/product_steps.h"
 
 namespace trainyard {
 namespace {
 
-// x × sigmoid(y)
-HWY_INLINE Floats TimesSigmoid(Floats x, Floats y) {
-  return hn::Div(x, hn::Add(Splat(1), Exp(hn::Neg(y))));
+HWY_INLINE Floats Gated(const Epilogue& epilogue, Floats gate, Floats partner) {
+  if (epilogue.kind == Epilogue::kGate)
+    return hn::Mul(Activate(epilogue.activation, gate), partner);
+  const auto at_most = [&](Floats x) {  // Unlike Min, this keeps a NaN.
+    return hn::IfThenElse(hn::Gt(x, Splat(epilogue.limit)), Splat(epilogue.limit), x);
+  };
+  gate = at_most(gate);
+  return hn::Mul(TimesSigmoid(gate, hn::Mul(gate, Splat(epilogue.scale))),
+                 hn::Sub(Splat(1), at_most(hn::Neg(at_most(partner)))));
 }
 
-// x × Φ(x), by formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE Floats ExactGelu(Floats x) {
-  const Floats z = hn::Mul(hn::Abs(x), Splat(0.70710678F));
-  const Floats t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911F), Splat(1)));
-  Floats series = Splat(1.061405429F);
-  constexpr float kTerms[] = {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0};
-  for (const float term : kTerms) series = hn::MulAdd(series, t, Splat(term));
-  const Floats tail = hn::Mul(hn::Mul(series, Splat(0.5F)), Exp(hn::Neg(hn::Mul(z, z))));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kF)), tail, hn::Sub(Splat(1), tail)));
-}
-
-HWY_INLINE Floats Activate(Activation activation, Floats x) {
-  switch (activation) {
-    case Activation::kRelu:
-      return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kF)), x);  // Unlike Max, this keeps a NaN.
-    case Activation::kGeluTanh:                               // (1 + tanh u) / 2 is sigmoid 2u.
-      return TimesSigmoid(
-          x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163F), Splat(1.5957691216F))));
-    case Activation::kGeluErf:
-      return ExactGelu(x);
-    case Activation::kSilu:
-      return TimesSigmoid(x, x);
-    default:
-      return x;
+// Turns whole-number sums into float32 ones, in place.
+HWY_INLINE void ScaleTile(const float* row_scales, const float* scales, size_t rows, float* tile) {
+  for (size_t row = 0; row < rows; ++row, tile += kPanelWidth) {
+    for (size_t c = 0; c < kPanelWidth; c += kLanes) {
+      hn::Store(hn::Mul(hn::ConvertTo(kF, hn::BitCast(kI, hn::Load(kF, tile + c))),
+                        hn::Mul(Splat(row_scales[row]), hn::Load(kF, scales + c))),
+                kF, tile + c);
+    }
   }
 }
 
 // `panel` and `first_row` count from the start of the block.
-void FinishTile(const ProductBlock& block, size_t panel, size_t first_row, size_t rows,
-                const float* tile) {
+void StoreTile(const ProductBlock& block, size_t panel, size_t first_row, size_t rows,
+               const float* tile) {
   const Epilogue epilogue = block.epilogue;
   const size_t packed_column = (block.first_panel + panel) * kPanelWidth;
   const float* bias = block.weights.bias + packed_column;
-  const bool is_int8 = block.weights.precision == Precision::kInt8;
-  const float* scales = is_int8 ? block.weights.scales + packed_column : nullptr;
+  const float* scales = block.more != nullptr ? block.more->scales + packed_column : nullptr;
   for (size_t row = first_row; row < first_row + rows; ++row, tile += kPanelWidth) {
-    const Floats row_scale = Splat(is_int8 ? block.row_scales[row] : 1);
     const auto sum = [&](size_t column) {
       Floats value = hn::Load(kF, tile + column);
-      if (is_int8) {
-        value = hn::Mul(hn::ConvertTo(kF, hn::BitCast(kI, value)),
-                        hn::Mul(row_scale, hn::Load(kF, scales + column)));
-      }
+      if (scales != nullptr) value = hn::Mul(value, hn::Load(kF, scales + column));
       return hn::Add(value, hn::Load(kF, bias + column));
     };
     float* out = block.out[row];
@@ -65,16 +50,21 @@ void FinishTile(const ProductBlock& block, size_t panel, size_t first_row, size_
       for (size_t c = 0; c < kPanelWidth; c += kLanes) {
         hn::StoreU(Activate(epilogue.activation, sum(c)), kF, out + c);
       }
-    } else if (epilogue.kind == Epilogue::kGate) {
+    } else if (epilogue.gates()) {
       constexpr size_t kHalf = kPanelWidth / 2;
       out += panel * kHalf;
       for (size_t c = 0; c < kHalf; c += kLanes) {
-        hn::StoreU(hn::Mul(Activate(epilogue.activation, sum(c)), sum(kHalf + c)), kF, out + c);
+        hn::StoreU(Gated(epilogue, sum(c), sum(kHalf + c)), kF, out + c);
       }
     } else if (epilogue.kind == Epilogue::kAdd) {
       out += panel * kPanelWidth;
       for (size_t c = 0; c < kPanelWidth; c += kLanes) {
         hn::StoreU(hn::MulAdd(sum(c), Splat(epilogue.scale), hn::LoadU(kF, out + c)), kF, out + c);
+      }
+    } else if (epilogue.kind == Epilogue::kCap) {
+      out += panel * kPanelWidth;
+      for (size_t c = 0; c < kPanelWidth; c += kLanes) {
+        hn::StoreU(Capped(sum(c), epilogue.limit), kF, out + c);
       }
     } else {
       Floats max = sum(0);
