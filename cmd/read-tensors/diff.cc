@@ -55,7 +55,7 @@ absl::Status AddChangeFields(const Item& before, const Item& after, Json& record
                                                            : "changed");
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const Difference difference, Compare(before, after));
+  ASSIGN_OR_RETURN(const TensorDifference difference, Compare(before, after));
   record.Set("status", difference.changed == 0 ? "same" : "changed");
   if (before.dtype != after.dtype) record.Set("dtype_before", DtypeName(before.element_type()));
   record.Set("changed", difference.changed);

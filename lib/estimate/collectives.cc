@@ -17,8 +17,8 @@ double LinkRate(const Gpu& gpu, const Constants& constants, double share) {
 
 }  // namespace
 
-Group::Group(const Setup& setup, const Constants& constants, double size, double stride,
-             double link_share)
+GpuGroup::GpuGroup(const Setup& setup, const Constants& constants, double size, double stride,
+                   double link_share)
     : size_(size),
       link_rate_(LinkRate(*setup.gpu, constants, link_share)),
       link_latency_(constants.link_latency_seconds),
@@ -30,7 +30,7 @@ Group::Group(const Setup& setup, const Constants& constants, double size, double
 }
 
 // A ring leaves a node once for all its members there, and so can use all their adapters.
-double Group::RingSeconds(double calls, double bytes) const {
+double GpuGroup::RingSeconds(double calls, double bytes) const {
   if (size_ <= 1) return 0;
   const double rate =
       crosses_network() ? std::min(link_rate_, adapter_rate_ * linked_) : link_rate_;
@@ -39,14 +39,14 @@ double Group::RingSeconds(double calls, double bytes) const {
   return calls * latency + bytes * (size_ - 1) / size_ / rate;
 }
 
-double Group::AllToAllSeconds(double calls, double bytes) const {
+double GpuGroup::AllToAllSeconds(double calls, double bytes) const {
   if (size_ <= 1) return 0;
   const double near = bytes * (linked_ - 1) / size_ / link_rate_;
   const double far = bytes * (size_ - linked_) / size_ / adapter_rate_;
   return RingSeconds(calls, 0) + std::max(near, far);
 }
 
-double Group::SendSeconds(double calls, double bytes) const {
+double GpuGroup::SendSeconds(double calls, double bytes) const {
   if (size_ <= 1) return 0;
   if (!crosses_network()) return calls * link_latency_ + bytes / link_rate_;
   return calls * network_latency_ + bytes / std::min(link_rate_, adapter_rate_ * linked_);

@@ -8,11 +8,11 @@
 namespace trainyard {
 
 // The GPUs of one collective: `size` ranks that lie `stride` apart.
-class Group {
+class GpuGroup {
  public:
   // It gets `link_share` of what NVLink gives a collective that runs alone.
-  Group(const Setup& setup, const Constants& constants, double size, double stride,
-        double link_share = 1);
+  GpuGroup(const Setup& setup, const Constants& constants, double size, double stride,
+           double link_share = 1);
 
   // For gathers or scatters whose results add up to `bytes`. An all-reduce is one of each.
   double RingSeconds(double calls, double bytes) const;

@@ -97,7 +97,7 @@ std::string Bar(std::string_view label, double bytes, double most_bytes) {
 
 // Those above 0, largest first.
 template <typename Key>
-std::vector<std::pair<std::string_view, double>> Ranked(const Tally<Key>& tally,
+std::vector<std::pair<std::string_view, double>> Ranked(const Totals<Key>& tally,
                                                         std::span<const std::string_view> names) {
   std::vector<std::pair<std::string_view, double>> parts;
   for (size_t i = 0; i < names.size(); ++i) {

@@ -9,7 +9,7 @@
 namespace trainyard {
 namespace {
 
-using Seconds = Tally<Spent>;
+using Seconds = Totals<Spent>;
 using Code = Runtime::Code;
 
 constexpr double kHostLinkBytesPerSecond = 20e9;           // PCIe 4, as achieved.
@@ -141,10 +141,10 @@ class Prices {
   // The GPUs that have the same weights: groups that shard them, and the copies of those groups.
   struct Sharers {
     double count;
-    Group shards, copies;
+    GpuGroup shards, copies;
   };
 
-  Group GroupOf(int64_t size, int64_t stride) const {
+  GpuGroup GroupOf(int64_t size, int64_t stride) const {
     return {setup_, constants_, static_cast<double>(size), static_cast<double>(stride)};
   }
   Sharers SharersOf(double shards, int64_t ways) const {
@@ -156,7 +156,7 @@ class Prices {
             {setup_, constants_, shards, stride, share},
             {setup_, constants_, std::max(all / shards, 1.0), stride * shards, share}};
   }
-  double Across(Group Sharers::*group, double calls, double dense_bytes,
+  double Across(GpuGroup Sharers::*group, double calls, double dense_bytes,
                 double routed_bytes) const {
     return (dense_.*group).RingSeconds(calls, dense_bytes) +
            (routed_bytes > 0 ? (routed_.*group).RingSeconds(calls, routed_bytes) : 0);
@@ -238,7 +238,7 @@ class Prices {
   const Constants& constants_;
   const Gpu& gpu_;
   bool is_megatron_;
-  Group tensor_, context_, expert_, pipeline_;
+  GpuGroup tensor_, context_, expert_, pipeline_;
   Sharers dense_, routed_;
   double matmul_rate_, float32_rate_, attention_rate_, exposed_share_;
 };

@@ -43,7 +43,7 @@ struct Speed {
   double step_seconds = 0;       // Of one optimizer step, with all its micro-batches.
   double tokens_per_second = 0;  // Of all GPUs, padding included.
   double mfu = 0;                // Recomputation does not count as useful.
-  Tally<Spent> seconds;          // On the busiest stage; they add up to the step.
+  Totals<Spent> seconds;         // On the busiest stage; they add up to the step.
 
   std::string_view bound() const;  // compute, memory, host or network.
 };

@@ -70,7 +70,7 @@ void AttentionLayers::Cover(size_t length, bool is_long) {
 
 // `heads` are queries or keys of one of the piece's rows.
 void AttentionLayers::Prepare(const Rows& heads, const Norm& norm, const AttentionSpec& spec,
-                              const Piece& piece, size_t row) const {
+                              const TextPiece& piece, size_t row) const {
   const LayerKernels& kernels = Dispatch<LayerKernels>();
   if (norm.scale != nullptr && !spec.wide_norms) kernels.normalize(heads, norm, heads);
   if (spec.rotary < 0) return;
@@ -80,7 +80,7 @@ void AttentionLayers::Prepare(const Rows& heads, const Norm& norm, const Attenti
   kernels.rotate(turned, turns.At(piece.position + row));
 }
 
-void AttentionLayers::StoreKeys(const Pass& pass, size_t layer, const Rows& projected) {
+void AttentionLayers::StoreKeys(const StackPass& pass, size_t layer, const Rows& projected) {
   const Layer& weights = pass.stack.layers[layer];
   const AttentionSpec& spec = blocks_[layer].attention;
   const HeadColumns at(spec);
@@ -95,7 +95,7 @@ void AttentionLayers::StoreKeys(const Pass& pass, size_t layer, const Rows& proj
   const size_t tasks = pass.pieces.size() * kv_heads;
   ParallelForRanges(tasks, GrainFor(tasks), [&](size_t first, size_t count) {
     for (size_t task = first; task < first + count; ++task) {
-      const Piece& piece = pass.pieces[task / kv_heads];
+      const TextPiece& piece = pass.pieces[task / kv_heads];
       const size_t head = task % kv_heads;
       const Rows rows = projected.Slice(piece.row, piece.rows);
       for (size_t i = 0; i < rows.count; ++i) {
@@ -115,11 +115,11 @@ void AttentionLayers::StoreKeys(const Pass& pass, size_t layer, const Rows& proj
   });
 }
 
-Rows AttentionLayers::AttendToSelf(const Pass& pass, size_t layer, const Rows& projected) {
+Rows AttentionLayers::AttendToSelf(const StackPass& pass, size_t layer, const Rows& projected) {
   const AttentionSpec& spec = blocks_[layer].attention;
   const Rows out = mixed_.Reshape(pass.rows, spec.heads * spec.head_dim);
   std::vector<Attention> attentions;
-  for (const Piece& piece : pass.pieces) {
+  for (const TextPiece& piece : pass.pieces) {
     attentions.push_back({.queries = projected.Slice(piece.row, piece.rows),
                           .out = out.Slice(piece.row, piece.rows),
                           .pages = &pass.page_table[piece.pages],
@@ -142,11 +142,11 @@ void AttentionLayers::StoreInput(float* const* pages, size_t layer,
   }
 }
 
-Rows AttentionLayers::AttendToInput(const Pass& pass, size_t layer, const Rows& queries) {
+Rows AttentionLayers::AttendToInput(const StackPass& pass, size_t layer, const Rows& queries) {
   const Rows out = mixed_.Reshape(pass.rows, queries.width);
   std::vector<Attention> attentions;
   const KvCache* previous = nullptr;
-  for (const Piece& piece : pass.pieces) {
+  for (const TextPiece& piece : pass.pieces) {
     if (std::exchange(previous, piece.input) == piece.input) {  // Beams or choices of one input.
       attentions.back().out.count = attentions.back().queries.count += piece.rows;
       continue;

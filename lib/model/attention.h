@@ -23,18 +23,18 @@ class AttentionLayers {
   void Cover(size_t length, bool is_long);
 
   // Gives the queries and keys their norms and turns, and stores the keys and values.
-  void StoreKeys(const Pass& pass, size_t layer, const Rows& projected);
-  Rows AttendToSelf(const Pass& pass, size_t layer, const Rows& projected);
+  void StoreKeys(const StackPass& pass, size_t layer, const Rows& projected);
+  Rows AttendToSelf(const StackPass& pass, size_t layer, const Rows& projected);
 
   // Cross-attention: `keys_and_values` are one input's.
   void StoreInput(float* const* pages, size_t layer, const Rows& keys_and_values) const;
-  Rows AttendToInput(const Pass& pass, size_t layer, const Rows& queries);
+  Rows AttendToInput(const StackPass& pass, size_t layer, const Rows& queries);
 
  private:
   // The encoder's layers take turns in the same place.
   size_t SlotOf(size_t layer) const { return slots_[layer]; }
-  void Prepare(const Rows& heads, const Norm& norm, const AttentionSpec& spec, const Piece& piece,
-               size_t row) const;
+  void Prepare(const Rows& heads, const Norm& norm, const AttentionSpec& spec,
+               const TextPiece& piece, size_t row) const;
   void Attend(std::span<const Attention> first_heads, size_t layer, const RelativeBias* bias);
 
   const ModelSpec& shape_;

@@ -40,20 +40,20 @@ float Softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 RecurrentLayers::RecurrentLayers(const Tower& blocks)
     : blocks_(blocks), offsets_(StateOffsets(blocks)), pool_(offsets_.back()) {}
 
-Rows RecurrentLayers::Mix(const Pass& pass, size_t layer, const Rows& projected) {
+Rows RecurrentLayers::Mix(const StackPass& pass, size_t layer, const Rows& projected) {
   const RecurrentSpec& spec = blocks_[layer].recurrent;
   const Rows out = mixed_.Reshape(projected.count, spec.width());
   Convolve(pass, layer, projected);
   const size_t groups = spec.groups;
   ParallelFor(pass.pieces.size() * groups, [&](size_t task, int) {
-    const Piece& piece = pass.pieces[task / groups];
+    const TextPiece& piece = pass.pieces[task / groups];
     MixGroup(piece, pass.stack.layers[layer], layer, task % groups,
              projected.Slice(piece.row, piece.rows), out.Slice(piece.row, piece.rows));
   });
   return out;
 }
 
-void RecurrentLayers::Convolve(const Pass& pass, size_t layer, const Rows& projected) const {
+void RecurrentLayers::Convolve(const StackPass& pass, size_t layer, const Rows& projected) const {
   constexpr size_t kBand = 512;  // Channels whose weights and history stay in cache.
   const size_t channels = blocks_[layer].recurrent.channels(),
                taps = blocks_[layer].recurrent.kernel;
@@ -61,7 +61,7 @@ void RecurrentLayers::Convolve(const Pass& pass, size_t layer, const Rows& proje
   const Rows weights = {const_cast<float*>(pass.stack.layers[layer].convolution), taps, channels,
                         channels};
   ParallelFor(pass.pieces.size() * bands, [&](size_t task, int) {
-    const Piece& piece = pass.pieces[task / bands];
+    const TextPiece& piece = pass.pieces[task / bands];
     const size_t first = task % bands * kBand, width = std::min(kBand, channels - first);
     const Rows history = {piece.state + offsets_[layer], taps - 1, channels, channels};
     Dispatch<RecurrentKernels>().convolve(
@@ -71,8 +71,8 @@ void RecurrentLayers::Convolve(const Pass& pass, size_t layer, const Rows& proje
 }
 
 // The heads that share one query and key. A row is queries, keys, values, gates, writes and decays.
-void RecurrentLayers::MixGroup(const Piece& piece, const Layer& weights, size_t layer, size_t group,
-                               const Rows& projected, const Rows& out) const {
+void RecurrentLayers::MixGroup(const TextPiece& piece, const Layer& weights, size_t layer,
+                               size_t group, const Rows& projected, const Rows& out) const {
   const RecurrentSpec& spec = blocks_[layer].recurrent;
   const size_t depth = spec.state, dim = spec.head_dim, heads = spec.heads / spec.groups;
   const size_t values = 2 * spec.groups * depth, gates = values + spec.width();

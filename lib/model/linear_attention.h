@@ -19,11 +19,11 @@ class RecurrentLayers {
 
   // From what Layer::mixer_in gives, which it overwrites, to what mixer_out takes. Each piece's
   // state moves on. The result lasts until the next call.
-  Rows Mix(const Pass& pass, size_t layer, const Rows& projected);
+  Rows Mix(const StackPass& pass, size_t layer, const Rows& projected);
 
  private:
-  void Convolve(const Pass& pass, size_t layer, const Rows& projected) const;
-  void MixGroup(const Piece& piece, const Layer& weights, size_t layer, size_t group,
+  void Convolve(const StackPass& pass, size_t layer, const Rows& projected) const;
+  void MixGroup(const TextPiece& piece, const Layer& weights, size_t layer, size_t group,
                 const Rows& projected, const Rows& out) const;
 
   const Tower& blocks_;

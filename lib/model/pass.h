@@ -13,7 +13,7 @@
 namespace trainyard {
 
 // The part of one text that a pass takes.
-struct Piece {
+struct TextPiece {
   std::span<const Token> tokens;
   size_t position;   // Of its first row.
   size_t row, rows;  // Its rows in the activations. Unwanted ones are dropped near the end.
@@ -26,11 +26,11 @@ struct Piece {
 };
 
 // Some hundreds of tokens on their way through a stack of layers.
-struct Pass {
+struct StackPass {
   const LayerStack& stack;
   const Tower& blocks;
   bool is_decoder;
-  std::vector<Piece> pieces;
+  std::vector<TextPiece> pieces;
   std::vector<float*> page_table;
   size_t rows = 0;
 };

@@ -20,15 +20,15 @@ size_t CacheBudgetBytes(const Model& model) {
 Transformer::Transformer(const Model& model)
     : model_(model),
       output_(model.head, model.config.logit_cap),
-      layers_(model),
-      pool_(layers_.attention(true).pool()),
-      state_pool_(layers_.recurrent().pool()),
+      wiring_(model),
+      pool_(wiring_.attention(true).pool()),
+      state_pool_(wiring_.recurrent().pool()),
       page_budget_(CacheBudgetBytes(model) / (pool_.page_size() * sizeof(float))) {}
 
 std::vector<Sequence> Transformer::Encode(std::span<const std::span<const Token>> inputs) {
   std::vector<Sequence> sequences;
   for (size_t next = 0; next < inputs.size();) {
-    Pass pass = {model_.encoder, config().encoder, false};
+    StackPass pass = {model_.encoder, config().encoder, false};
     std::deque<Sequence> texts;  // Each layer in turn reuses their pages.
     do {
       AddPiece(pass, inputs[next], inputs[next].size(), texts.emplace_back());
@@ -64,7 +64,7 @@ Rows Transformer::Decode(std::span<const Feed> given) {
   for (size_t passes = (tokens + kPassTokens - 1) / kPassTokens; passes > 0; --passes) {
     const size_t room = (tokens + passes - 1) / passes;
     tokens -= room;
-    Pass pass = {model_.decoder, config().decoder, true};
+    StackPass pass = {model_.decoder, config().decoder, true};
     while (pass.rows < room) {
       const Feed& feed = feeds[next];
       const size_t count = std::min(feed.tokens.size() - fed, room - pass.rows);
@@ -85,13 +85,13 @@ Rows Transformer::Decode(std::span<const Feed> given) {
   return hidden;
 }
 
-void Transformer::AddPiece(Pass& pass, std::span<const Token> tokens, size_t outputs,
+void Transformer::AddPiece(StackPass& pass, std::span<const Token> tokens, size_t outputs,
                            Sequence& sequence) {
   const auto list_pages = [&](const KvCache& listed) {
     for (const PagePool::Page& page : listed.pages) pass.page_table.push_back(page.get());
     return pass.page_table.size() - listed.pages.size();
   };
-  AttentionLayers& attention = layers_.attention(pass.is_decoder);
+  AttentionLayers& attention = wiring_.attention(pass.is_decoder);
   const KvCache* input = sequence.input.get();
   const size_t position = sequence.self.length;
   sequence.self.Grow(tokens.size(), attention.pool(), page_copies_);
@@ -103,21 +103,21 @@ void Transformer::AddPiece(Pass& pass, std::span<const Token> tokens, size_t out
   attention.Cover(sequence.self.length, sequence.is_long);
 }
 
-Rows Transformer::Run(Pass& pass) {
+Rows Transformer::Run(StackPass& pass) {
   ParallelFor(page_copies_.size(), [&](size_t i, int) {
     const PageCopy& copy = page_copies_[i];
     copy.from == nullptr ? std::fill_n(copy.to, copy.size, 0.0F)
                          : std::copy_n(copy.from.get(), copy.size, copy.to);
   });
   page_copies_.clear();
-  return layers_.Run(pass);
+  return wiring_.Run(pass);
 }
 
 // Computes, once, what every decoder layer will look up in the encoder's output.
-void Transformer::StoreInputs(const Pass& pass, const Rows& encoded,
+void Transformer::StoreInputs(const StackPass& pass, const Rows& encoded,
                               std::vector<Sequence>& sequences) {
   std::vector<std::vector<float*>> pages;
-  for (const Piece& piece : pass.pieces) {
+  for (const TextPiece& piece : pass.pieces) {
     auto input = std::make_shared<KvCache>();
     input->Grow(piece.rows, pool_, page_copies_);
     pages.emplace_back();
@@ -125,9 +125,9 @@ void Transformer::StoreInputs(const Pass& pass, const Rows& encoded,
     sequences.push_back({.input = std::move(input)});
   }
   for (size_t layer = 0; layer < model_.decoder.layers.size(); ++layer) {
-    const Rows projected = layers_.KeysAndValuesOf(encoded, layer);
+    const Rows projected = wiring_.KeysAndValuesOf(encoded, layer);
     ParallelFor(pass.pieces.size(), [&](size_t i, int) {
-      layers_.attention(true).StoreInput(pages[i].data(), layer,
+      wiring_.attention(true).StoreInput(pages[i].data(), layer,
                                          projected.Slice(pass.pieces[i].row, pass.pieces[i].rows));
     });
   }

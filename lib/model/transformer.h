@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/kernels/output_layer.h"
-#include "lib/model/layers.h"
+#include "lib/model/wiring.h"
 
 namespace trainyard {
 
@@ -60,13 +60,13 @@ class Transformer {
 
  private:
   Feed WithRightLength(Feed feed, std::vector<Token>& storage) const;
-  void AddPiece(Pass& pass, std::span<const Token> tokens, size_t outputs, Sequence& sequence);
-  Rows Run(Pass& pass);
-  void StoreInputs(const Pass& pass, const Rows& encoded, std::vector<Sequence>& sequences);
+  void AddPiece(StackPass& pass, std::span<const Token> tokens, size_t outputs, Sequence& sequence);
+  Rows Run(StackPass& pass);
+  void StoreInputs(const StackPass& pass, const Rows& encoded, std::vector<Sequence>& sequences);
 
   const Model& model_;
   OutputLayer output_;
-  Layers layers_;
+  Wiring wiring_;
   PagePool &pool_, &state_pool_;
   size_t page_budget_;
   std::vector<PageCopy> page_copies_;

@@ -119,7 +119,7 @@ Statistics BlockStatistics(Dtype dtype, const char* bytes, size_t count,
   return fast ? *fast : StatisticsOfType<float>(bytes, count, options);
 }
 
-void AddChange(double before, double after, Closeness closeness, Difference& total) {
+void AddChange(double before, double after, Closeness closeness, TensorDifference& total) {
   const double change = std::abs(after - before);
   if (std::isfinite(before)) total.squares_before += before * before;
   if (std::isfinite(change)) {
@@ -207,13 +207,14 @@ absl::StatusOr<std::vector<int64_t>> CountInBins(const Item& item,
   return counts;
 }
 
-absl::StatusOr<Difference> Compare(const Item& before, const Item& after, Closeness closeness) {
-  const auto work = [&](uint64_t first, uint64_t count, Difference& result) {
+absl::StatusOr<TensorDifference> Compare(const Item& before, const Item& after,
+                                         Closeness closeness) {
+  const auto work = [&](uint64_t first, uint64_t count, TensorDifference& result) {
     thread_local std::vector<double> storage;
     const std::span<double> values = Scratch(storage, 2 * count);
     RETURN_IF_ERROR(before.ReadDoubles(first, values.first(count)));
     RETURN_IF_ERROR(after.ReadDoubles(first, values.last(count)));
-    Difference total = result;
+    TensorDifference total = result;
     if (before.dtype == after.dtype && IsInteger(after.element_type()) &&
         DtypeBytes(after.element_type()) == 8) {
       std::string scratch[2];
@@ -233,9 +234,9 @@ absl::StatusOr<Difference> Compare(const Item& before, const Item& after, Closen
   };
   ASSIGN_OR_RETURN(
       const auto parts,
-      MapBlocks<Difference>(before.count(), std::max(before.grain(), after.grain()), work));
-  Difference total;
-  for (const Difference& part : parts) {
+      MapBlocks<TensorDifference>(before.count(), std::max(before.grain(), after.grain()), work));
+  TensorDifference total;
+  for (const TensorDifference& part : parts) {
     total.changed += part.changed;
     total.not_close += part.not_close;
     total.not_finite += part.not_finite;

@@ -36,7 +36,7 @@ absl::StatusOr<std::vector<int64_t>> CountInBins(const Item& item,
                                                  const std::vector<double>& edges);
 
 // How a tensor differs from another of the same shape.
-struct Difference {
+struct TensorDifference {
   uint64_t changed = 0;     // Elements that are not equal. NaN equals NaN.
   uint64_t not_close = 0;   // By NumPy's isclose.
   uint64_t not_finite = 0;  // Changed elements that are not finite on both sides.
@@ -46,7 +46,8 @@ struct Closeness {
   double relative = 0, absolute = 0;
   bool equal_nan = true;
 };
-absl::StatusOr<Difference> Compare(const Item& before, const Item& after, Closeness closeness = {});
+absl::StatusOr<TensorDifference> Compare(const Item& before, const Item& after,
+                                         Closeness closeness = {});
 
 // Calls visit(first, values) for each block in order, on this thread.
 absl::Status ForEachBlock(const Item& item,

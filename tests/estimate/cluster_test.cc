@@ -100,7 +100,7 @@ TEST_CASE("a group gets the adapters of its own members only", "[estimate]") {
   Constants ideal = estimator->constants();
   ideal.link_efficiency = ideal.network_efficiency = 1;
   const auto seconds = [&](double size, double stride) {
-    return Group(plan.setup, ideal, size, stride).RingSeconds(0, 16e9);
+    return GpuGroup(plan.setup, ideal, size, stride).RingSeconds(0, 16e9);
   };
   CHECK(seconds(8, 1) == Approx(14e9 / 450e9));   // NVLink.
   CHECK(seconds(16, 1) == Approx(15e9 / 100e9));  // All of a node's 800 Gbit/s.

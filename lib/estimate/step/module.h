@@ -11,13 +11,13 @@ namespace trainyard {
 
 // Numbers indexed by an enum that ends with kCount.
 template <typename Key>
-struct Tally {
+struct Totals {
   static constexpr size_t kSize = static_cast<size_t>(Key::kCount);
   std::array<double, kSize> values{};
 
   double& operator[](Key key) { return values[static_cast<size_t>(key)]; }
   double operator[](Key key) const { return values[static_cast<size_t>(key)]; }
-  void Add(const Tally& other, double times = 1) {
+  void Add(const Totals& other, double times = 1) {
     for (size_t i = 0; i < kSize; ++i) values[i] += times * other.values[i];
   }
   double Sum(Key first, Key last) const {
@@ -46,7 +46,7 @@ enum class Use : uint8_t {
   kGeneration,
   kCount
 };
-using Bytes = Tally<Use>;
+using Bytes = Totals<Use>;
 inline double Total(const Bytes& bytes) { return bytes.Sum(Use::kWeights, Use::kGeneration); }
 
 enum class Load : uint8_t {
@@ -71,7 +71,7 @@ enum class Load : uint8_t {
   kUsefulFlops,  // What utilisation counts.
   kCount
 };
-using Loads = Tally<Load>;
+using Loads = Totals<Load>;
 
 struct TensorChange {
   double bytes;  // Below 0 frees.

@@ -203,7 +203,7 @@ class UnchangedTensor : public ChangeRule {
 
   absl::Status ObserveChange(const Item& before, const Sighting& seen) override {
     ASSIGN_OR_RETURN(
-        const Difference change,
+        const TensorDifference change,
         Compare(before, *seen.item, {Number("rtol"), Number("atol"), Flag("equal_nan")}));
     auto& [saves, agreeing] = counts_.try_emplace(seen.track.number, 1, 1).first->second;
     agreeing = change.not_close == 0 ? agreeing + 1 : 1;
@@ -224,7 +224,7 @@ class WeightUpdateRatio : public ChangeRule {
   int64_t least_steps_apart() const override { return static_cast<int64_t>(Number("num_steps")); }
 
   absl::Status ObserveChange(const Item& before, const Sighting& seen) override {
-    ASSIGN_OR_RETURN(const Difference change, Compare(before, *seen.item));
+    ASSIGN_OR_RETURN(const TensorDifference change, Compare(before, *seen.item));
     // Any update is large beside weights that start at zero.
     if (change.squares_before == 0 || change.not_finite > 0) return absl::OkStatus();
     const double ratio =

@@ -1,4 +1,4 @@
-#include "lib/model/layers.h"
+#include "lib/model/wiring.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,9 +11,9 @@ namespace {
 
 // Calls visit(token, position, row) for each row of the pass, on all threads.
 template <typename Visit>
-void ForEachToken(const Pass& pass, const Visit& visit) {
+void ForEachToken(const StackPass& pass, const Visit& visit) {
   ParallelForRanges(pass.rows, 16, [&](size_t first, size_t count) {
-    auto piece = std::ranges::upper_bound(pass.pieces, first, {}, &Piece::row) - 1;
+    auto piece = std::ranges::upper_bound(pass.pieces, first, {}, &TextPiece::row) - 1;
     for (size_t row = first; row < first + count; ++row) {
       if (row == piece->row + piece->rows) ++piece;
       visit(piece->tokens[row - piece->row], piece->position + row - piece->row, row);
@@ -31,13 +31,13 @@ size_t LastLayerThatStores(const Tower& blocks) {
 
 }  // namespace
 
-Layers::Layers(const Model& model)
+Wiring::Wiring(const Model& model)
     : model_(model),
       encoder_(model, false),
       decoder_(model, true),
       recurrent_(model.config.decoder) {}
 
-Rows Layers::Run(Pass& pass) {
+Rows Wiring::Run(StackPass& pass) {
   Embed(pass);
   if (model_.block_inputs.outputs() > 0) MakeBlockInputs(pass);
   const size_t last_to_store = LastLayerThatStores(pass.blocks);
@@ -62,11 +62,11 @@ Rows Layers::Run(Pass& pass) {
   return Normalised(stream_, pass.stack.final_norm, normalised_);
 }
 
-Rows Layers::KeysAndValuesOf(const Rows& encoded, size_t layer) {
+Rows Wiring::KeysAndValuesOf(const Rows& encoded, size_t layer) {
   return Projected(encoded, model_.decoder.layers[layer].cross_key_value, projected_);
 }
 
-void Layers::Embed(const Pass& pass) {
+void Wiring::Embed(const StackPass& pass) {
   const size_t width = model_.config.hidden_size;
   stream_ = stream_storage_.Reshape(pass.rows, width);
   ForEachToken(pass, [&](Token token, size_t position, size_t index) {
@@ -79,7 +79,7 @@ void Layers::Embed(const Pass& pass) {
 }
 
 // Each is the sum of a projection of the embedding, under a norm, and a table's row.
-void Layers::MakeBlockInputs(const Pass& pass) {
+void Wiring::MakeBlockInputs(const StackPass& pass) {
   const LayerKernels& kernels = Dispatch<LayerKernels>();
   const size_t layers = pass.blocks.size(), width = model_.block_inputs.inputs() / layers;
   block_inputs_ = Projected(stream_, model_.block_input_projection, block_input_storage_);
@@ -95,7 +95,7 @@ void Layers::MakeBlockInputs(const Pass& pass) {
 }
 
 // Gives what the mixer's last product takes.
-Rows Layers::MixTokens(Pass& pass, size_t layer, bool drops_rows) {
+Rows Wiring::MixTokens(StackPass& pass, size_t layer, bool drops_rows) {
   const Layer& weights = pass.stack.layers[layer];
   Rows projected = Projected(Normalised(stream_, weights.attention_norm, normalised_),
                              weights.mixer_in, projected_);
@@ -109,9 +109,9 @@ Rows Layers::MixTokens(Pass& pass, size_t layer, bool drops_rows) {
   return attention(pass.is_decoder).AttendToSelf(pass, layer, projected);
 }
 
-void Layers::DropUnwantedRows(Pass& pass, Rows& also) {
+void Wiring::DropUnwantedRows(StackPass& pass, Rows& also) {
   size_t kept = 0;
-  for (Piece& piece : pass.pieces) {
+  for (TextPiece& piece : pass.pieces) {
     const size_t dropped = piece.rows - piece.outputs, from = piece.row + dropped;
     for (const Rows& rows : {stream_, block_inputs_, also}) {
       for (size_t i = 0; from != kept && i < piece.outputs; ++i)
@@ -125,7 +125,7 @@ void Layers::DropUnwantedRows(Pass& pass, Rows& also) {
   pass.rows = stream_.count = block_inputs_.count = also.count = kept;
 }
 
-void Layers::AddProduct(const Rows& input, const PackedMatrix& weights, const Norm& post_norm,
+void Wiring::AddProduct(const Rows& input, const PackedMatrix& weights, const Norm& post_norm,
                         float scale) {
   if (post_norm.scale == nullptr)
     return MatMul(input, weights, stream_, {.kind = Epilogue::kAdd, .scale = scale});
@@ -134,13 +134,13 @@ void Layers::AddProduct(const Rows& input, const PackedMatrix& weights, const No
   AddTo(stream_, branch, scale);
 }
 
-Rows Layers::Widened(const FeedForwardSpec& feed, const Layer& weights, const Rows& input) {
+Rows Wiring::Widened(const FeedForwardSpec& feed, const Layer& weights, const Rows& input) {
   const Rows wide = projected_.Reshape(input.count, weights.down.inputs());
   MatMul(input, weights.up, wide, ActivationOf(feed));
   return wide;
 }
 
-void Layers::AddFeedForward(const Block& block, const Layer& weights, const Rows& input) {
+void Wiring::AddFeedForward(const Block& block, const Layer& weights, const Rows& input) {
   const FeedForwardSpec& feed = block.feed_forward;
   if (feed.experts == 0) {
     return AddProduct(Widened(feed, weights, input), weights.down, weights.post_mlp_norm,
@@ -165,7 +165,7 @@ void Layers::AddFeedForward(const Block& block, const Layer& weights, const Rows
   AddTo(stream_, Normalised(routed, weights.post_mlp_norm, branch_), block.residual_scale);
 }
 
-void Layers::AddBlockInput(const Block& block, const Layer& weights, size_t layer) {
+void Wiring::AddBlockInput(const Block& block, const Layer& weights, size_t layer) {
   const size_t width = weights.input_gate.outputs();
   const Rows own = block_inputs_.Columns(layer * width, width);
   Gate(own, Projected(stream_, weights.input_gate, projected_), block.feed_forward.activation);

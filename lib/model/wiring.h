@@ -7,25 +7,25 @@
 namespace trainyard {
 
 // Takes a pass from its tokens to the final norm, wiring each block's parts as its spec says.
-class Layers {
+class Wiring {
  public:
   // Borrows `model`.
-  explicit Layers(const Model& model);
+  explicit Wiring(const Model& model);
 
   AttentionLayers& attention(bool is_decoder) { return is_decoder ? decoder_ : encoder_; }
   RecurrentLayers& recurrent() { return recurrent_; }
 
   // Returns the wanted rows, which last until the next call.
-  Rows Run(Pass& pass);
+  Rows Run(StackPass& pass);
 
   // What a decoder layer will look up in the encoder's output. It lasts until the next call.
   Rows KeysAndValuesOf(const Rows& encoded, size_t layer);
 
  private:
-  void Embed(const Pass& pass);
-  void MakeBlockInputs(const Pass& pass);
-  Rows MixTokens(Pass& pass, size_t layer, bool drops_rows);
-  void DropUnwantedRows(Pass& pass, Rows& also);
+  void Embed(const StackPass& pass);
+  void MakeBlockInputs(const StackPass& pass);
+  Rows MixTokens(StackPass& pass, size_t layer, bool drops_rows);
+  void DropUnwantedRows(StackPass& pass, Rows& also);
   void AddProduct(const Rows& input, const PackedMatrix& weights, const Norm& post_norm,
                   float scale);
   void AddFeedForward(const Block& block, const Layer& weights, const Rows& input);
