@@ -75,11 +75,13 @@ absl::Status PrintLoaderBatches(Context& context, const BenchOptions& options, J
       RETURN_IF_ERROR(context.out().Write(record));
     }
   }
-  return step > 0 || context.report_count() > reports_before
-             ? absl::OkStatus()
-             : loaders.Placed(
-                   loader,
-                   InvalidError("an epoch has no batch; is the data smaller than batch_size?"));
+  if (step > 0 || context.report_count() > reports_before) return absl::OkStatus();
+  const std::vector<std::string>& shards = plan.parts[0].dataset->shards();
+  const std::string_view cause = sampler.left_over() > 0
+                                     ? "its samples are fewer than batch_size, and drop_last is on"
+                                     : "it is empty, or all of its rows are dropped";
+  return loaders.Placed(loader, InvalidError(shards.empty() ? "the data" : shards[0],
+                                             ": an epoch has no batch; ", cause));
 }
 
 }  // namespace

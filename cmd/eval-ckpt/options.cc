@@ -68,7 +68,6 @@ Command EvalCommand(EvalOptions& options) {
             Bounded({"num-fewshot", "N", "put N worked examples before each input",
                      &options.num_fewshot},
                     0, 1000),
-            {"fetch", "", "read from the hub what no cache has", &request.task_options.fetch},
             Bounded({"max-input-tokens", "N", "cut longer inputs", &options.max_input_tokens}, 2,
                     1 << 20),
             Bounded({"max-new-tokens", "N", "generate at most this many (default 256)",
@@ -124,7 +123,8 @@ Command EvalCommand(EvalOptions& options) {
              &request.chat_template},
             {"base-model", "PATH", "the model that an adapter, or shards with no config, belong to",
              &request.open.base_model},
-            {"fetch", "", "get that model from the hub if it is not here", &request.open.fetch},
+            {"fetch", "", "get that model, or a task's data set, from the hub if it is not here",
+             &request.open.fetch},
             OneOf({"restore-dtype", "DTYPE", "round the weights as they are read",
                    &request.restore_dtype},
                   {"float32", "bfloat16", "float16"}),
@@ -156,6 +156,7 @@ Command EvalCommand(EvalOptions& options) {
 absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
                                              const Arguments& arguments) {
   EvalRequest request = options.request;
+  request.task_options.fetch = request.open.fetch;
   request.exec = arguments.exec;
   if (!request.exec.empty()) {
     if (!request.tasks.empty()) return UsageError("--exec takes the place of --task");

@@ -109,7 +109,7 @@ absl::StatusOr<TokenCount> Estimator::ReadData(const Job& job, const Network& ne
       !absl::IsUnimplemented(tokenizer.status())) {
     return tokenizer.status();
   }
-  const Counting counting = {tokenizer.ok() ? std::move(*tokenizer) : nullptr, job};
+  const Counting counting = {tokenizer.ok() ? std::move(*tokenizer) : nullptr, job, gpus_};
   TokenCount count;
   for (const auto& [data_set, split] : splits) {
     RETURN_IF_ERROR(CountTokens(files_, data_set, split, counting, count));
@@ -143,7 +143,7 @@ absl::Status Estimator::FindWorkload(const Job& job, Plan& plan) {
                                                                 plan.setup, FillOf(job))));
   } else if (job.Has(kData.path) || !job[kData.datasets].items().empty()) {
     const uint64_t key =
-        Hash64(job[kModel.tokenizer], Hash64(plan.network->folder, HashCounting(job)));
+        Hash64(job[kModel.tokenizer], Hash64(plan.network->folder, HashCounting(job, gpus_)));
     if (!data_sets_.contains(key)) {
       ASSIGN_OR_RETURN(TokenCount count, ReadData(job, *plan.network));
       if (data_sets_.size() >= kMaxRemembered) data_sets_.clear();

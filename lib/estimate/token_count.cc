@@ -108,8 +108,8 @@ class RowCounter {
   int64_t rows_left_ = 0;
 };
 
-Json CountingSettings(const Job& job, const DataSet& data) {
-  Json settings = SampleSettingsOf(job, data);
+Json CountingSettings(const Job& job, const DataSet& data, const GpuList& gpus) {
+  Json settings = SampleSettingsOf(job, data, &gpus);
   const bool packs = FillOf(job) == Fill::kPacked;
   if (!packs) settings.Erase("batch_size");
   if (!packs && data.preparation.is_null() && settings["objective"] != "pretrain")
@@ -119,10 +119,10 @@ Json CountingSettings(const Job& job, const DataSet& data) {
 
 }  // namespace
 
-uint64_t HashCounting(const Job& job) {
+uint64_t HashCounting(const Job& job, const GpuList& gpus) {
   uint64_t hash = HashJson(job.record[kData.name]);
   for (const auto& [data, split] : TrainingSplits(job))
-    hash = HashJson(CountingSettings(job, data), HashJson(split, hash));
+    hash = HashJson(CountingSettings(job, data, gpus), HashJson(split, hash));
   return hash;
 }
 
@@ -140,8 +140,9 @@ absl::Status CountTokens(FileSystem& files, const DataSet& data, std::string_vie
                          const Counting& counting, TokenCount& count) {
   ASSIGN_OR_RETURN(
       const std::unique_ptr<Samples> samples,
-      At("data", Samples::Create(files, SampleRules::Of(CountingSettings(counting.job, data)),
-                                 counting.tokenizer)));
+      At("data", Samples::Create(
+                     files, SampleRules::Of(CountingSettings(counting.job, data, counting.gpus)),
+                     counting.tokenizer)));
   count.notes.insert(count.notes.end(), samples->notes().begin(), samples->notes().end());
   const ColumnFilter wanted = std::bind_front(&Samples::UsesField, samples.get());
   ASSIGN_OR_RETURN(
@@ -153,7 +154,8 @@ absl::Status CountTokens(FileSystem& files, const DataSet& data, std::string_vie
   return count.problems.empty()
              ? InvalidError(data.path, lengths.empty() && !count.notes.empty()
                                            ? Cat(": gives no sample; ", count.notes.back())
-                                           : ": holds no text")
+                                       : lengths.empty() ? ": has no rows"
+                                                         : ": holds no text")
              : count.problems[0];
 }
 

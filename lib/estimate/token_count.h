@@ -8,6 +8,7 @@
 
 #include "lib/estimate/workload.h"
 #include "lib/io/file_system.h"
+#include "lib/job/gpus.h"
 #include "lib/text/tokenizer/tokenizer.h"
 
 namespace trainyard {
@@ -24,10 +25,11 @@ struct TokenCount {
 struct Counting {
   std::shared_ptr<const Tokenizer> tokenizer;  // With none, characters are counted.
   const Job& job;
+  const GpuList& gpus;
 };
 
 // Of all in a job that CountTokens rests on, but for the tokenizer.
-uint64_t HashCounting(const Job& job);
+uint64_t HashCounting(const Job& job, const GpuList& gpus);
 
 // Whether it is HDF5, Megatron or flat token data, which only bench-loader reads.
 bool HoldsTokenArrays(FileSystem& files, const std::string& path);

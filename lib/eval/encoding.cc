@@ -26,7 +26,11 @@ struct EncodedExample {
 class ExampleEncoder {
  public:
   ExampleEncoder(const Task& task, const TextTools& tools, const TokenRules& rules)
-      : task_(task), tokenizer_(tools.tokenizer), chat_(tools.chat), rules_(rules) {
+      : task_(task),
+        tokenizer_(tools.tokenizer),
+        chat_(tools.chat),
+        trainer_(tools.trainer),
+        rules_(rules) {
     const size_t positions =
         rules.has_encoder || rules.max_positions == 0 ? SIZE_MAX / 2 : rules.max_positions;
     max_input_ = std::min<size_t>(
@@ -56,6 +60,7 @@ class ExampleEncoder {
     }
     if (task_.type == TaskType::kGenerate) out.prompt = Prompt(out.input, out);
     if (!NeedsScores(task_)) return out;
+    if (AddAsTrained(example, out)) return out;
     ScoreRequest& request = out.requests.emplace_back();
     if (rules_.has_encoder) request.encoder_input = Closed(out.input, max_input_, out);
     for (const std::string& text :
@@ -67,10 +72,41 @@ class ExampleEncoder {
               ? AsCompletion(text, out)
               : AsContinuation(out.input, Cat(GapBefore(example, text), text), out));
     }
+    if (example.earlier_answers && !rules_.has_encoder) AddEarlierAnswers(example, out);
     return WithChoicesAlone(example, std::move(out));
   }
 
  private:
+  // False if there is no trainer, or it would not take this row.
+  bool AddAsTrained(const Example& example, EncodedExample& out) const {
+    if (trainer_ == nullptr || rules_.has_encoder ||
+        (example.answer.is_null() && !example.is_completion))
+      return false;
+    const absl::StatusOr<TokenSequence> trained = trainer_->Of(example.row);
+    if (absl::IsInvalidArgument(trained.status())) return false;
+    out.status.Update(trained.status());
+    if (trained.ok()) AddSpans(trained->ids, trained->loss, out);
+    return true;
+  }
+
+  void AddEarlierAnswers(const Example& example, EncodedExample& out) const {
+    absl::StatusOr<ChatSample> sample = chat_->Encode(ConversationOf(example, example.answer));
+    if (!sample.ok() || sample->answers.empty()) return;
+    sample->answers.pop_back();
+    const size_t added = Start(false, sample->ids);
+    for (TokenSpan& span : sample->answers) span = {span.begin + added, span.end + added};
+    AddSpans(sample->ids, sample->answers, out);
+  }
+
+  // Each is scored after all that comes before it. Nothing predicts the first token.
+  void AddSpans(std::span<const Token> ids, const TokenSpans& spans, EncodedExample& out) const {
+    for (const auto& [begin, end] : spans) {
+      const size_t given = std::max<size_t>(begin, 1);
+      if (given < end)
+        out.requests.push_back({.texts = {Fitted({ids.begin(), ids.begin() + end}, given, out)}});
+    }
+  }
+
   // There, a chat is only a way to write the input: no end token is scored, by any kind of model.
   EncodedExample EncodeAsHarness(const Example& example) const {
     EncodedExample out;
@@ -222,6 +258,10 @@ class ExampleEncoder {
 
   ScoreRequest::Text Scored(std::vector<Token> tokens, size_t given, EncodedExample& out) const {
     given += Start(given == 0, tokens);
+    return Fitted(std::move(tokens), given, out);
+  }
+
+  ScoreRequest::Text Fitted(std::vector<Token> tokens, size_t given, EncodedExample& out) const {
     const size_t dropped = KeepEnd(tokens, max_input_ + 1, out);
     if (dropped >= given) {
       out.status.Update(
@@ -249,6 +289,7 @@ class ExampleEncoder {
   const Task& task_;
   const Tokenizer& tokenizer_;
   const ChatTemplate* chat_;
+  const TrainerLabels* trainer_;
   const TokenRules& rules_;
   size_t max_input_, max_new_, max_prompt_, max_target_;
 };
@@ -258,9 +299,13 @@ class ExampleEncoder {
 TokenRules RulesFor(const ModelSpec& config, const TextTools& tools) {
   const Token start = StartToken(tools.tokenizer, config), end = EndToken(tools.tokenizer, config);
   const auto in_vocabulary = [&](Token token) { return token < config.vocab_size ? token : 0; };
-  return {tools.tokenizer.fingerprint(), tools.chat != nullptr ? tools.chat->fingerprint() : 0,
-          config.has_encoder(),          static_cast<size_t>(config.max_positions),
-          in_vocabulary(start),          in_vocabulary(end)};
+  return {tools.tokenizer.fingerprint(),
+          tools.chat != nullptr ? tools.chat->fingerprint() : 0,
+          tools.trainer != nullptr ? tools.trainer->fingerprint() : 0,
+          config.has_encoder(),
+          static_cast<size_t>(config.max_positions),
+          in_vocabulary(start),
+          in_vocabulary(end)};
 }
 
 absl::StatusOr<EncodedTask> EncodeTask(const Task& task, std::span<const Example> examples,

@@ -4,6 +4,7 @@
 
 #include "lib/eval/examples.h"
 #include "lib/eval/scoring.h"
+#include "lib/eval/trainer_labels.h"
 #include "lib/text/chat/chat_template.h"
 
 namespace trainyard {
@@ -11,7 +12,7 @@ namespace trainyard {
 // All that tokenising needs to know of a model. Checkpoints that agree on it share the tokens.
 struct TokenRules {
   uint64_t tokenizer_fingerprint = 0;
-  uint64_t chat_fingerprint = 0;
+  uint64_t chat_fingerprint = 0, trainer_fingerprint = 0;
   bool has_encoder = false;
   size_t max_positions = 0;  // 0 for no limit.
   Token start_token = 0;     // What the decoder gets when there is nothing else.
@@ -20,10 +21,11 @@ struct TokenRules {
   bool operator==(const TokenRules&) const = default;
 };
 
-// How a model's text is written. Both are borrowed; only a chat task needs the template.
+// How a model's text is written. All are borrowed; only a chat task needs the template.
 struct TextTools {
   const Tokenizer& tokenizer;
   const ChatTemplate* chat = nullptr;
+  const TrainerLabels* trainer = nullptr;
 };
 
 TokenRules RulesFor(const ModelSpec& config, const TextTools& tools);
@@ -34,7 +36,7 @@ struct EncodedTask {
   std::vector<std::string> inputs;          // Each example's, as the model sees it.
   std::vector<std::vector<Token>> prompts;  // One for each example, if the task generates.
   size_t max_new_tokens = 0;
-  std::vector<ScoreRequest> requests;  // If it scores: one each, or one for each rolling window.
+  std::vector<ScoreRequest> requests;  // If it scores: one each, or one for each window or answer.
   std::vector<size_t> example_of_request;
   std::vector<size_t> kept;  // The examples that it has, by their place among those given.
   int64_t truncated = 0;     // Examples that lost tokens to a limit.

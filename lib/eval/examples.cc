@@ -66,6 +66,12 @@ absl::Status FillTarget(const Task& task, Example& example) {
                         Quote(TextOr(example.turns.items().back()["role"])));
   }
   if (!has_own || !task.labels.empty() || task.type == TaskType::kChoice) example.answer = {};
+  const bool is_whole =
+      !example.answer.is_null() && !example.is_completion && ScoresWholeRows(task);
+  for (const Json& turn : example.turns.items()) {
+    if (is_whole && turn["role"] == "assistant")
+      example.earlier_answers = example.earlier_answers.value_or("") + SpokenText(turn) + "\n";
+  }
   ASSIGN_OR_RETURN(Json target, std::move(given));
   if (!task.labels.empty()) {
     ASSIGN_OR_RETURN(example.label, PlaceOfTarget(target, task.labels, "labels"));
@@ -127,6 +133,13 @@ absl::Status FillTurns(const Task& task, Example& example) {
 }
 
 absl::Status FillInput(const Task& task, Example& example) {
+  const std::optional<ChatFormat> format = RecogniseChatFormat(example.row);
+  if (ReadsOwnLayout(task, example.row) && !example.row["text"].is_string()) {
+    if (!format) RETURN_IF_ERROR(CheckNoNullLayout(example.row));
+    if (task["chat"] != true &&
+        (format == ChatFormat::kMessages || format == ChatFormat::kShareGpt))
+      return InvalidError("the row is a conversation, which needs --chat");
+  }
   if (task["chat"] == true) {
     RETURN_IF_ERROR(FillTurns(task, example));
     if (!task.system || example.turns.items()[0]["role"] == "system") return absl::OkStatus();
@@ -246,6 +259,11 @@ absl::Status AddWorkedExamples(FileSystem& files, const Task& task, std::vector<
 void BadRows::Add(const absl::Status& problem) {
   constexpr int64_t kMostTold = 20;
   if (++count <= kMostTold) first.push_back(problem);
+}
+
+bool ScoresWholeRows(const Task& task) {
+  return task["target"] == "{targets}" && task.labels.empty() && task.choices.empty() &&
+         IntOr(task["fewshot"]["n"], 0) == 0 && task["training_eval"] != true;
 }
 
 std::string_view GapBefore(const Example& example, std::string_view target) {

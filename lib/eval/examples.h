@@ -13,6 +13,8 @@ struct Example {
   Json turns;         // In its place, for a chat: the conversation that the model is to answer.
   Json variables;     // For the chat template.
   Json answer;        // The row's own turns after those, if they are the target.
+  // What the assistant said before that, if it did and those turns are scored too.
+  std::optional<std::string> earlier_answers;
   // A prompt with its completion, which is scored as TRL trains on it: all that follows the prompt.
   bool is_completion = false;
   std::vector<std::string> references;  // At least one, except under `perplexity`.
@@ -33,6 +35,9 @@ struct Example {
   std::vector<Input> choice_inputs;
   std::string ending;
 };
+
+// Whether its rows are scored whole, as a trainer would, if they bring their own layout.
+bool ScoresWholeRows(const Task& task);
 
 // The example's own gap, or else a space, unless the target brings one.
 std::string_view GapBefore(const Example& example, std::string_view target);

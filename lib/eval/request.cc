@@ -2,6 +2,7 @@
 
 #include "lib/eval/gin_settings.h"
 #include "lib/json/paths.h"
+#include "lib/samples/rules.h"
 #include "lib/trainers/trainer.h"
 
 namespace trainyard {
@@ -52,6 +53,11 @@ absl::Status ApplyJob(const Job& job, EvalRequest& request) {
   Fill(request.tokenizer, job, kModel.tokenizer);
   Fill(request.chat_template, job, kModel.chat_template);
   request.chat_template_kwargs = job[kData.chat_template_kwargs];
+  const std::vector<DataSet> data = DataSetsOf(job);
+  if (!data.empty() && !data[0].preparation.is_null()) {
+    const Json settings = SampleSettingsOf(job, data[0]);
+    if (TextOr(settings["objective"], "sft") == "sft") request.sample_settings = settings;
+  }
   Fill(request.batch_size, job, kEval.batch_size);
   Fill(request.extra_ids, job, kEval.extra_ids);
   Fill(request.open.base_hint, job, kModel.path);

@@ -29,6 +29,7 @@ struct EvalRequest {
   OpenOptions open;
   std::string tokenizer, chat_template;
   Json chat_template_kwargs;
+  Json sample_settings;  // How the job's trainer labels rows, if it is one that we follow.
   bool tokenizer_is_from_gin = false;
   std::optional<int64_t> extra_ids;
   std::string precision = "float32", restore_dtype;

@@ -54,7 +54,10 @@ int64_t CountLossTokens(const LoaderPlan& plan, const Batch& sample, int64_t unp
     if (column.rows.empty() ||
         !column.key.ends_with(plan.mask_marks_loss ? "attention_mask" : "labels"))
       continue;
-    const std::span<const int32_t> row = column.rows[0];
+    std::span<const int32_t> row = column.rows[0];
+    if (plan.shifts_labels && !row.empty() &&
+        row.size() == RowOf(sample, ReplaceAll(column.key, "labels", "input_ids")).size())
+      row = row.subspan(1);
     count = count.value_or(0) +
             (!plan.mask_marks_loss
                  ? std::ranges::count_if(row, [](int32_t label) { return label >= 0; })

@@ -199,6 +199,7 @@ absl::Status OpenRows(const Json& config, const Opening& opening, LoaderPlan& pl
   if (samples->has_batcher() && !plan.has_images)
     plan.new_batcher = [samples](size_t shares) { return samples->NewBatcher(shares); };
   plan.is_iterable = plan.skips_bad_rows = true;
+  plan.shifts_labels = samples->rules().is_for_job;
   plan.format = shards[0].format == DataFormat::kJsonLines  ? "json_lines"
                 : shards[0].format == DataFormat::kTfRecord ? "tfrecord"
                 : shards[0].format == DataFormat::kMds      ? "mds"

@@ -72,6 +72,7 @@ struct LoaderPlan {
   // For `check`.
   std::optional<int64_t> pad_id, vocab_size;
   bool mask_marks_loss = false, mask_is_inverted = false, has_images = false;
+  bool shifts_labels = false;  // The model does, so a sample's first label is in no loss.
 
   int64_t prefetch_batches() const { return workers * prefetch_factor; }
 };

@@ -4,10 +4,10 @@
 
 #include "lib/base/numbers.h"
 #include "lib/json/yaml.h"
+#include "lib/samples/axolotl_preferences.h"
 #include "lib/samples/axolotl_turns.h"
 #include "lib/samples/faults.h"
 #include "lib/samples/special_tokens.h"
-#include "lib/text/tokenizer/normalizer.h"
 
 namespace trainyard {
 namespace {
@@ -15,23 +15,6 @@ namespace {
 constexpr std::string_view kAxolotlYaml =
 #include "lib/samples/axolotl.yaml.inc"
     ;
-
-const Json& AxolotlTable() {
-  static const Json table = ParseYaml(kAxolotlYaml, "axolotl.yaml")->at(0);
-  return table;
-}
-
-absl::StatusOr<std::string> FillFormat(const Json& format, const Json& fields) {
-  ASSIGN_OR_RETURN(const TextTemplate parsed, TextTemplate::Parse(TextOr(format)));
-  return parsed.Render(fields);
-}
-
-const Json& FirstGiven(const Json& row, std::initializer_list<std::string_view> keys) {
-  for (const std::string_view key : keys) {
-    if (!row[key].is_null()) return row[key];
-  }
-  return row[*keys.begin()];
-}
 
 class AxolotlPreparer : public Preparer {
  public:
@@ -42,14 +25,17 @@ class AxolotlPreparer : public Preparer {
     kCompletion,
     kPretrain,
     kSegments,
-    kRenderedPair,
-    kFramedAnswers
+    kSteps,
+    kPreference
   };
 
   AxolotlPreparer(const SampleTools& tools, std::unique_ptr<Preparer> usual)
-      : tools_(tools), rules_(tools.rules), usual_(std::move(usual)), turns_(tools) {
+      : tools_(tools),
+        rules_(tools.rules),
+        usual_(std::move(usual)),
+        preferences_(NewAxolotlPreferences(tools)),
+        turns_(tools) {
     const std::string_view name = TextOr(rules_["type"]);
-    const std::vector<std::string_view> dotted = Split(name, '.');
     prompts_ = AxolotlTable()["prompts"][name];
     if (rules_["type"].is_object()) {
       prompts_ = AxolotlTable()["prompts"]["own"];
@@ -57,12 +43,8 @@ class AxolotlPreparer : public Preparer {
         if (!value.is_null()) prompts_.Set(key, value);
       }
     }
-    if (WantsPairs(rules_.objective) || rules_.objective == "kto") {
-      prompts_ = AxolotlTable()["frames"][dotted[0]];
-      if (dotted.size() == 2 && prompts_.is_object()) type_ = Type::kFramedAnswers;
-      if (name == "chat_template.default" || name == "chat_template.argilla_chat")
-        type_ = Type::kRenderedPair;
-    } else if (!WantsPrompts(rules_.objective)) {
+    if (!WantsPairs(rules_.objective) && !WantsPrompts(rules_.objective) &&
+        rules_.objective != "kto") {
       type_ = name == "chat_template"  ? Type::kTurns
               : name == "completion"   ? Type::kCompletion
               : name == "pretrain"     ? Type::kPretrain
@@ -70,13 +52,14 @@ class AxolotlPreparer : public Preparer {
               : prompts_.is_object()   ? Type::kInstruction
                                        : Type::kOther;
     }
+    if (name == "stepwise_supervised") type_ = Type::kSteps;
+    if (preferences_ != nullptr) type_ = Type::kPreference;
   }
 
   Type type() const { return type_; }
 
   absl::Status Make(const Json& row, RowSamples& out) const override {
-    if (type_ == Type::kRenderedPair || type_ == Type::kFramedAnswers)
-      return MakePreference(row, out);
+    if (type_ == Type::kPreference) return preferences_->Make(row, out);
     if (type_ == Type::kCompletion || type_ == Type::kPretrain) return MakeDocument(row, out);
     ASSIGN_OR_RETURN(const ChatTemplate* chat, type_ == Type::kTurns ? tools_.Chat() : nullptr);
     if (type_ == Type::kOther || (type_ == Type::kTurns && chat == nullptr))
@@ -87,6 +70,7 @@ class AxolotlPreparer : public Preparer {
       RETURN_IF_ERROR(turns_.Label(*chat, std::move(conversation), sequence, out));
     } else {
       RETURN_IF_ERROR(type_ == Type::kSegments ? AppendSegments(row, sequence)
+                      : type_ == Type::kSteps  ? AppendSteps(row, sequence)
                                                : AppendInstruction(row, sequence, out));
     }
     Fit(out);
@@ -116,11 +100,12 @@ class AxolotlPreparer : public Preparer {
   }
 
   bool Uses(std::string_view field) const override {
-    return field == "segments" || field == "question" || field.ends_with("_response");
+    return field == "segments" || field == "completions" || field == "labels" ||
+           field == "question" || field.ends_with("_response");
   }
 
   bool UsesTemplate(const Json& row) const override {
-    return type_ == Type::kTurns || type_ == Type::kRenderedPair ||
+    return type_ == Type::kTurns || (type_ == Type::kPreference && preferences_->UsesTemplate()) ||
            (type_ == Type::kOther && usual_->UsesTemplate(row));
   }
 
@@ -184,6 +169,28 @@ class AxolotlPreparer : public Preparer {
     return absl::OkStatus();
   }
 
+  // A step's last token is labelled with its class, 0 or 1. axolotl 0.21 drops the keys that would
+  // change this, such as step_separator, as it reads its config.
+  absl::Status AppendSteps(const Json& row, TokenSequence& sequence) const {
+    const Json::Array &steps = row["completions"].items(), &verdicts = row["labels"].items();
+    if (!row["prompt"].is_string() || steps.empty() || steps.size() != verdicts.size())
+      return InvalidError("the row needs a prompt, and as many labels as completions");
+    const Tokenizer& tokenizer = *tools_.tokenizer;
+    std::vector<Token>&ids = sequence.ids, &labels = sequence.own_labels;
+    if (const std::optional<Token> bos = tokenizer.specials().bos) ids.push_back(*bos);
+    RETURN_IF_ERROR(tokenizer.Encode(row["prompt"].as_string(), ids));
+    for (size_t i = 0; i < steps.size(); ++i) {
+      RETURN_IF_ERROR(tokenizer.Encode(TextOr(steps[i]), ids));
+      RETURN_IF_ERROR(tokenizer.Encode("\n", ids));
+      if (ids.size() == labels.size()) continue;
+      labels.resize(ids.size(), kIgnoredLabel);
+      labels.back() = verdicts[i] == true || verdicts[i] == 1 ? 1 : 0;
+      sequence.loss.push_back({ids.size() - 1, ids.size()});
+    }
+    if (rules_.length > 0) sequence.Keep(0, rules_.length);
+    return absl::OkStatus();
+  }
+
   absl::Status MakeDocument(const Json& row, RowSamples& out) const {
     constexpr size_t kMostPieces = 64;
     std::string storage;
@@ -224,111 +231,10 @@ class AxolotlPreparer : public Preparer {
     }
   }
 
-  // An answer is rendered after a dummy question, which is then taken off.
-  absl::StatusOr<std::string> RenderAnswer(const ChatTemplate& chat, const Json& turn) const {
-    Json conversation =
-        Json::Object({{"messages", Json::List({ChatTurn("user", "[[dummy_message]]")})}});
-    ASSIGN_OR_RETURN(const std::string asked, chat.Render(conversation, true));
-    conversation.Slot("messages").Push(turn);
-    ASSIGN_OR_RETURN(const std::string text, chat.Render(conversation, false));
-    const size_t start = text.starts_with(asked)
-                             ? asked.size()
-                             : std::min(text.find(TextOr(turn["content"])), text.size() - 1);
-    return std::string(StripRight(std::string_view(text).substr(start)));
-  }
-
-  absl::StatusOr<Json> OwnTurn(const Json& given, const char* role) const {
-    if (given.is_string()) return ChatTurn(role, given);
-    ASSIGN_OR_RETURN(const Json turn,
-                     turns_.Turn(given.items().empty() ? given : given.items().back()));
-    return ChatTurn(TextOr(turn["role"]), turn["content"]);
-  }
-
-  absl::StatusOr<RowParts> RenderedParts(const Json& row) const {
-    ASSIGN_OR_RETURN(const ChatTemplate* chat, tools_.Chat());
-    if (chat == nullptr)
-      return UnsupportedError("the type ", Describe(rules_["type"]), " needs a chat template");
-    const auto field = [&](const char* ours) -> const Json& {
-      return row[TextOr(rules_.data.fields[ours], ours)];
-    };
-    const bool is_whole = rules_["type"] == "chat_template.argilla_chat";
-    Json::Array asked = field(is_whole ? "chosen" : "messages").items();
-    if (is_whole && !asked.empty()) asked.pop_back();
-    if (!is_whole && field("messages").is_string()) asked = {field("messages")};
-    if (asked.empty()) return InvalidError("the row has no prompt");
-    for (Json& turn : asked) {
-      ASSIGN_OR_RETURN(turn, OwnTurn(turn, "user"));
-    }
-    RowParts parts;
-    Json conversation = Json::Object({{"messages", std::move(asked)}});
-    ASSIGN_OR_RETURN(parts.prompt, chat->Render(conversation, true));
-    for (const char* side : {"chosen", "rejected"}) {
-      ASSIGN_OR_RETURN(const Json turn, At(side, OwnTurn(field(side), "assistant")));
-      ASSIGN_OR_RETURN(parts.answers.emplace_back(), RenderAnswer(*chat, turn));
-    }
-    return parts;
-  }
-
-  absl::StatusOr<RowParts> FramedParts(const Json& row) const {
-    std::vector<const Json*> answers = {&FirstGiven(row, {"chosen", "chosen_response"}),
-                                        &FirstGiven(row, {"rejected", "rejected_response"})};
-    if (rules_.objective == "kto") answers = {&row["completion"]};
-    const Json& given = FirstGiven(row, {"prompt", "input", "question", "instruction"});
-    const Json& asked =
-        given.is_null() && !answers[0]->items().empty() ? answers[0]->items()[0]["content"] : given;
-    const Json fields = Json::Object({{"system", row["system"]}, {"prompt", asked}});
-    ASSIGN_OR_RETURN(
-        const std::string start,
-        FillFormat(TextOr(row["system"]).empty() ? Json() : prompts_["system"], fields));
-    ASSIGN_OR_RETURN(const std::string prompt, FillFormat(prompts_["prompt"], fields));
-    RowParts parts = {start + prompt};
-    for (const Json* answer : answers) {
-      const Json& said = answer->items().size() > 1 ? answer->items()[1]["content"] : *answer;
-      if (!said.is_string()) return InvalidError("the row lacks the text of an answer");
-      parts.answers.emplace_back(Cat(said.as_string(), TextOr(prompts_["end"])));
-    }
-    return parts;
-  }
-
-  // The texts go to TRL's trainer, unless they are too long each by itself. The release of
-  // it that axolotl pins cuts an answer off the joined text at the prompt's own length.
-  absl::Status MakePreference(const Json& row, RowSamples& out) const {
-    ASSIGN_OR_RETURN(const RowParts parts,
-                     type_ == Type::kRenderedPair ? RenderedParts(row) : FramedParts(row));
-    for (const Json& answer : parts.answers) {
-      std::vector<Token> ids;
-      for (const Json* part : {&parts.prompt, &answer})
-        RETURN_IF_ERROR(tools_.tokenizer->Encode(part->as_string(), ids));
-      if (rules_.length == 0 || ids.size() <= rules_.length ||
-          rules_["excess_length_strategy"] == "truncate")
-        continue;
-      out.Drop(Cat("it has ", ids.size(), " tokens, and sequence_len is ", rules_.length));
-      return absl::OkStatus();
-    }
-    std::vector<Token> prompt;
-    RETURN_IF_ERROR(tools_.tokenizer->EncodeWithSpecials(parts.prompt.as_string(), prompt));
-    std::vector<TokenSequence> sides;
-    size_t size = 0;
-    for (const Json& answer : parts.answers) {
-      std::vector<Token> whole;
-      RETURN_IF_ERROR(tools_.tokenizer->EncodeWithSpecials(
-          parts.prompt.as_string() + WithEndText(*tools_.tokenizer, answer.as_string()), whole));
-      TokenSequence& side = sides.emplace_back();
-      side.Append(prompt, false);
-      side.Append(std::span(whole).subspan(std::min(prompt.size(), whole.size())), true);
-      size = std::max(size, side.ids.size());
-      if (rules_.length > 0) side.Keep(0, rules_.length);
-    }
-    Sample& sample = out.samples.emplace_back(Sample{std::move(sides[0])});
-    if (sides.size() > 1) sample.rejected = std::move(sides[1]);
-    if (sides.size() == 1) sample.is_desirable = row["label"] == true;
-    NotePairFault(sample, size > rules_.length, out);
-    return absl::OkStatus();
-  }
-
   const SampleTools& tools_;
   const SampleRules& rules_;
   std::unique_ptr<Preparer> usual_;  // For a type that we do not have.
+  std::unique_ptr<AxolotlPreferences> preferences_;
   AxolotlTurns turns_;
   Type type_ = Type::kOther;
   Json prompts_;
@@ -363,9 +269,12 @@ void SettleAxolotlBatches(SampleRules& rules) {
   BatchRules& batches = rules.batches;
   batches = {.capacity = rules.length, .rows = batches.rows};
   const size_t multiple = number("pad_to_multiple_of", 64);
-  if (WantsPairs(rules.objective) || WantsPrompts(rules.objective) || rules.objective == "kto") {
+  if (rules.objective != "reward" &&
+      (WantsPairs(rules.objective) || WantsPrompts(rules.objective) || rules.objective == "kto")) {
     rules.hold_out.shuffles_dropped = false;
-  } else if (BoolOr(rules["pad_to_sequence_len"], rules.packs) && rules.length > 0) {
+  } else if (BoolOr(rules["pad_to_sequence_len"],
+                    rules.packs || rules["type"] == "bradley_terry.chat_template") &&
+             rules.length > 0) {
     batches.pad_multiple =
         is_streamed && rules.packs ? rules.length : CeilDiv(rules.length, multiple) * multiple;
   } else if (rules["pad_to_sequence_len"].is_null()) {
@@ -391,6 +300,16 @@ void SettleAxolotlBatches(SampleRules& rules) {
 
 }  // namespace
 
+const Json& AxolotlTable() {
+  static const Json table = ParseYaml(kAxolotlYaml, "axolotl.yaml")->at(0);
+  return table;
+}
+
+absl::StatusOr<std::string> FillFormat(const Json& format, const Json& fields) {
+  ASSIGN_OR_RETURN(const TextTemplate parsed, TextTemplate::Parse(TextOr(format)));
+  return parsed.Render(fields);
+}
+
 absl::StatusOr<std::unique_ptr<Preparer>> NewAxolotlPreparer(SampleTools& tools) {
   Json changes = tools.rules["special_tokens"], added = Json::List();
   for (const Json& token : tools.rules["tokens"].items())
@@ -405,7 +324,8 @@ absl::StatusOr<std::unique_ptr<Preparer>> NewAxolotlPreparer(SampleTools& tools)
   SettleAxolotlBatches(tools.rules);
   tools.rules.batches.pads_left =
       tools.tokenizer != nullptr && tools.tokenizer->settings()["padding_side"] == "left" &&
-      !WantsPairs(tools.rules.objective) && tools.rules.objective != "kto";
+      (tools.rules["type"] == "stepwise_supervised" ||
+       (!WantsPairs(tools.rules.objective) && tools.rules.objective != "kto"));
   auto preparer = std::make_unique<AxolotlPreparer>(tools, std::move(usual));
   if (preparer->type() == AxolotlPreparer::Type::kOther && !tools.rules["type"].is_null()) {
     tools.notes.push_back(Cat("axolotl's data set type ", Describe(tools.rules["type"]),

@@ -30,6 +30,7 @@ templates:
   qwen3: {<<: *qwen, thinks: true}
   qwen3_vl: {<<: *qwen, thinks: true}
   qwen3_vl_nothink: *qwen
+  moss_vl: *qwen  # From after 0.9.5.
   qwen3_5: {<<: *qwen, tools: qwen3_5, thinks: true}
   qwen3_5_nothink: {<<: *qwen, tools: qwen3_5}
   llama2:

@@ -233,6 +233,7 @@ absl::StatusOr<std::string_view> RowReader::Text(const Json& row, std::string& s
   }
   if (!Field(row, "chosen").is_null())
     return InvalidError("the row is a preference pair, and the objective is ", objective_);
+  RETURN_IF_ERROR(CheckNoNullLayout(row));
   return InvalidError("the row has no input_ids, text or messages; name its fields in a template, ",
                       "as in \"{question} {answer}\"");
 }

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 
-#include "lib/base/regex.h"
+#include "lib/job/gpus.h"
 
 namespace trainyard {
 namespace {
 
-// TRL pads for the sake of cuDNN's attention, which PyTorch takes on Hopper and Blackwell servers.
-bool PadsForCudnn(const Job& job) {
-  static const Regex names = *Regex::Compile(R"((?i)(?<![a-z])g?(h20|h[128]00|b[123]00)(?!\d))");
-  return job[kTrain.attn_implementation] == "sdpa" && !names.Groups(job[kCluster.gpu]).empty();
+// TRL pads for the sake of cuDNN's attention, which PyTorch takes at compute capability 9 and 10.
+bool PadsForCudnn(const Job& job, const GpuList* gpus) {
+  static const GpuList built_in;
+  const absl::StatusOr<const Gpu*> gpu =
+      (gpus != nullptr ? *gpus : built_in).Find(job[kCluster.gpu]);
+  return job[kTrain.attn_implementation] == "sdpa" && gpu.ok() && (*gpu)->capability >= 9 &&
+         (*gpu)->capability < 11;
 }
 
 }  // namespace
@@ -34,7 +37,7 @@ SampleRules SampleRules::Of(const Json& settings) {
   return rules;
 }
 
-Json SampleSettingsOf(const Job& job, const DataSet& data) {
+Json SampleSettingsOf(const Job& job, const DataSet& data, const GpuList* gpus) {
   Json settings =
       Json::Object({{"template", data.text_template},
                     {"format", data.format},
@@ -50,7 +53,7 @@ Json SampleSettingsOf(const Job& job, const DataSet& data) {
                     {"batch_size", job[kTrain.batch_size]},
                     {"packing", job[kTrain.packing]},
                     {"sequence_fill", kTrain.sequence_fill.Spell(job[kTrain.sequence_fill])}});
-  if (data.preparation["pad_to_multiple_of"] == "auto" && PadsForCudnn(job))
+  if (data.preparation["pad_to_multiple_of"] == "auto" && PadsForCudnn(job, gpus))
     settings.Slot("preparation").Set("pad_to_multiple_of", 128);
   std::erase_if(settings.mutable_members(),
                 [](const Json::Member& member) { return member.second.is_null(); });

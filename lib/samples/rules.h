@@ -9,6 +9,8 @@
 
 namespace trainyard {
 
+class GpuList;
+
 enum class Packing {
   kNone,
   kBestFit,   // Longest first, each into the fullest row that has room: TRL's.
@@ -62,7 +64,8 @@ struct SampleRules {
   const Json& operator[](std::string_view key) const { return data.preparation[key]; }
 };
 
-// All that a job says of one of its data sets, under the keys that a loader of rows has.
-Json SampleSettingsOf(const Job& job, const DataSet& data);
+// All that a job says of one of its data sets, under the keys that a loader of rows has. The
+// job's GPU is looked for in `gpus`, or else among those that are built in.
+Json SampleSettingsOf(const Job& job, const DataSet& data, const GpuList* gpus = nullptr);
 
 }  // namespace trainyard

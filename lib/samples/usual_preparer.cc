@@ -275,10 +275,10 @@ absl::StatusOr<std::unique_ptr<Preparer>> NewUsualPreparer(SampleTools& tools) {
   }
   if (rules["assistant_only_loss"] == true && tools.tokenizer != nullptr) {
     const ChatTemplate* chat = tools.Chat().value_or(nullptr);
-    if (chat != nullptr && !chat->marks_answers()) {
+    if (chat != nullptr && !chat->marks_answers() && !chat->has_trl_variant()) {
       tools.notes.emplace_back(
-          "the chat template has no {% generation %}, so for assistant_only_loss TRL swaps in a "
-          "variant of its own, which is imitated, or stops if it has none; see trainyard-chat(7)");
+          "the chat template has no {% generation %} and is none that TRL 1.20 knows, so TRL will "
+          "refuse assistant_only_loss; here, loss falls on the assistant's turns");
     }
   }
   return std::make_unique<UsualPreparer>(tools);

@@ -64,6 +64,55 @@ test_estimate_counts_the_samples_that_bench_loader_gives() {
   done
 }
 
+test_check_and_estimate_count_the_same_loss() {
+  make_models
+  local job
+  for job in \
+    '{model_name_or_path: bytes, use_peft: false, dataset_name: rows/messages.jsonl, max_length: 100}' \
+    '{model_name_or_path: bytes, use_peft: false, dataset_name: rows/completion.jsonl}' \
+    '{model_name_or_path: bytes, beta: 0.1, dataset_name: rows/pair.jsonl, max_length: 150}' \
+    '{base_model: bytes, sequence_len: 900, train_on_inputs: true, datasets: [{path: rows/messages.jsonl, type: chat_template}]}' \
+    '{model: {path: bytes}, data: {path: rows/ids.jsonl}, train: {sequence_length: 40}}'; do
+    echo "$job" >job.yaml
+    bench-loader check job.yaml >out || true
+    equal "$(estimate job.yaml | jq -c '.estimate.tokens | [.total, .loss]')" \
+      "$(jq -c 'select(.kind == "dataset") | [.tokens - .pad_tokens, .loss_tokens]' out)"
+  done
+}
+
+test_trl_pads_by_the_compute_capability() {
+  make_models
+  echo '{model_name_or_path: bytes, use_peft: false, dataset_name: rows/messages.jsonl, attn_implementation: sdpa}' >job.yaml
+  echo '[{name: mine, memory_mib: 80000, tflops: 900, memory_gb_per_second: 3000, compute_capability: 9.0}]' >gpus.yaml
+  padded() { estimate job.yaml --gpu-file gpus.yaml --set batch_size=1 --set "gpu=$1" | jq .estimate.tokens.padded; }
+  equal "$(padded mine)" "$(padded H100)"
+  [ "$(padded RTX-5090)" -lt "$(padded mine)" ] || fail 'capability 12 is padded for'
+}
+
+test_a_null_field_and_an_empty_file_are_named_as_such() {
+  make_models
+  echo '{"messages": null}' >null.jsonl
+  : >empty.jsonl
+  bench-loader batches --data null.jsonl --tokenizer bytes >out 2>err || true
+  equal "$(cat err)" 'bench-loader: null.jsonl:1: the field "messages" is null'
+  bench-loader batches --data empty.jsonl --tokenizer bytes >out 2>err || true
+  equal "$(cat err)" 'bench-loader: empty.jsonl: an epoch has no batch; it is empty, or all of its rows are dropped'
+}
+
+test_eval_ckpt_scores_the_tokens_that_have_labels() {
+  cp -r "$ROOT/testdata/models/llama3" model
+  cp "$ROOT/testdata/tokenizers/gpt2.json" model/tokenizer.json
+  echo "{% for m in messages %}{{ m.role }}:{{ m.content }}<|endoftext|>{% endfor %}{{ 'assistant:' if add_generation_prompt }}" >model/chat_template.jinja
+  jq -c -n '{messages: ["a", "b", "c", "d"] | to_entries | map({role: ["user", "assistant"][.key % 2], content: .value})}' >rows.jsonl
+  # scored ARG...: how many tokens, from the row's total and the mean.
+  scored() {
+    eval-ckpt --chat --metrics loss --examples --data rows.jsonl "$@" model | jq -s '.[0].score / .[1].metrics.loss | -. | round'
+  }
+  equal "$(scored)" 4 # Each answer and its end token.
+  echo '{model_name_or_path: model, use_peft: false, dataset_name: rows.jsonl}' >job.yaml
+  equal "$(scored --job "$(decode-config job.yaml)")" "$(bench-loader batches job.yaml | jq '.input_ids[0] | length - 1')"
+}
+
 test_loss_is_on_calls_and_thoughts_but_not_on_results() {
   make_models
   cat >rows.jsonl <<'ROWS'

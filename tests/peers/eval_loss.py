@@ -12,15 +12,18 @@ from sample_matrix import make_models, write_rows
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 TOLERANCE = 0.001
-RUNS = {  # The layout, and TRL's settings.
-    "switched": {},
-    "plain_completion": {},
-    "exchange": {"assistant_only_loss": True, "chat_template_path": "marked.jinja"},
-}
+MARKED = {"assistant_only_loss": True, "chat_template_path": "marked.jinja"}
+RUNS = [  # The layout, TRL's settings, and whether eval-ckpt is given the job.
+    ("switched", {}, False),
+    ("plain_completion", {}, False),
+    ("messages", MARKED, False),
+    ("messages", {"max_length": 150}, True),
+]
 
 make_models()
 worst = 0.0
-for layout, settings in RUNS.items():
+for number, (layout, settings, has_job) in enumerate(RUNS):
+    folder = Path(f"run{number}")
     rows = write_rows(layout, 32)
     data = datasets.load_dataset("json", data_files=rows)["train"]
     tokenizer = AutoTokenizer.from_pretrained("bytes")
@@ -30,7 +33,7 @@ for layout, settings in RUNS.items():
     )
     # With all rows in one batch, eval_loss is a mean over tokens and not over batches.
     config = trl.SFTConfig(
-        output_dir=layout,
+        output_dir=str(folder),
         max_steps=80,
         learning_rate=0.02,
         per_device_train_batch_size=4,
@@ -56,7 +59,11 @@ for layout, settings in RUNS.items():
         if "eval_loss" in entry
     }
     chat = [] if layout == "plain_completion" else ["--chat"]
-    checkpoints = [str(path) for path in Path(layout).glob("checkpoint-*")]
+    if has_job:
+        job = {"model_name_or_path": "bytes", "dataset_name": rows, "use_peft": False} | settings
+        Path("job.yaml").write_text(json.dumps(job))
+        chat += ["--job", subprocess.check_output(["decode-config", "job.yaml"], text=True)]
+    checkpoints = [str(path) for path in folder.glob("checkpoint-*")]
     output = subprocess.check_output(
         ["eval-ckpt", "--data", rows, "--metrics", "loss", *chat, *checkpoints], text=True
     )

@@ -1,25 +1,27 @@
 """Every chat template that TRL ships, rendered by transformers and by us. See sample_matrix.py.
 
 For each, the ids must be equal; with no job, loss must fall on all that the assistant says and on
-nothing that it is told; and with assistant_only_loss, we count how often ids and labels equal
-those of the variant that TRL swaps in.
+nothing that it is told; and with assistant_only_loss, ids and labels must equal those of the
+variant that TRL swaps in.
 """
 
 import collections
 import json
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import trl
+import xxhash
 from sample_matrix import TOOL, Row, Writer, make_models, our_batches, turn
 from transformers import AutoTokenizer
 from trl.chat_template_utils import get_training_chat_template
 
 TEMPLATES = sorted((Path(trl.__file__).parent / "chat_templates").glob("*.jinja"))
 MARKS = r"<\|[\w:. -]+\|?>|<[\w]+\|>|<｜[^｜]+｜>|\[/?[A-Z_]{3,}\]|<(?:start|end)_of_\w+>|</?s>"
-LEAST_SHARE_AS_TRL = 0.78
 
 
 def call(*ports: str) -> Row:
@@ -74,6 +76,15 @@ MARKED: list[Row] = [
         "messages": [ASK, SAY, ASK_AGAIN, SAY_AGAIN],
         "chat_template_kwargs": {"enable_thinking": False},
     },
+    {
+        "messages": [ASK, SAY | {"reasoning_content": "SAID5"}],
+        "chat_template_kwargs": {"enable_thinking": False},
+    },
+    {
+        "messages": [ASK, SAY, ASK_AGAIN, SAY_AGAIN | {"reasoning_content": "SAID6"}],
+        "chat_template_kwargs": {"enable_thinking": True},
+    },
+    {"messages": [ASK, turn("assistant", "<think>\nSAID5\n</think>\n\nSAID1")]},
     {"messages": [turn("user", parts("TOLD1")), turn("assistant", parts("SAID1"))]},
 ]
 SEEDED = [
@@ -125,7 +136,7 @@ def judge(kind: str, name: str, is_right: bool, *shown: list[int]) -> None:
         print(kind, name, *(repr(re.sub("_{2,}", "_", text)[-300:]) for text in texts), sep="\n  ")
 
 
-for path in TEMPLATES:
+for path in (path for path in TEMPLATES if re.search(os.environ.get("CASES", ""), path.stem)):
     source = tokenizer.chat_template = path.read_text()
     taken = [(row, made) for row in MARKED + SEEDED if (made := encode(tokenizer, row, source))]
     rows = [row for row, _ in taken]
@@ -139,16 +150,27 @@ for path in TEMPLATES:
                 word in trained for word in re.findall(r"SAID\d", tokenizer.decode(ids))
             )
             judge("turns", name, is_right, labels)
+    checked = ["bench-loader", "batches", "job.yaml", "--chat-template", str(path)]
+    notes = subprocess.run(checked, capture_output=True, text=True, check=False).stderr
     try:
         variant = get_training_chat_template(tokenizer, require_prefix_preservation=False)
     except ValueError:
+        judge("notes", path.stem, "TRL will refuse" in notes)
         continue
+    digest = xxhash.xxh3_64_hexdigest(source.removesuffix("\n").encode())
+    judge("notes", f"{path.stem} {digest}", "TRL will refuse" not in notes)
     taken = [
         (row, made)
         for row in rows
-        if row in MARKED and (made := encode(tokenizer, row, variant or source, masks=True))
+        if (made := encode(tokenizer, row, variant or source, masks=True))
     ]
-    taken = [(row, made) for row, made in taken if any(made["assistant_masks"])]
+    # A template that takes no list of parts loses such a row's text, which `check` reports.
+    taken = [
+        (row, made)
+        for row, made in taken
+        if any(made["assistant_masks"])
+        and (row != MARKED[-1] or "SAID" in tokenizer.decode(made["input_ids"]))
+    ]
     for (row, made), (ids, labels) in zip(
         taken,
         ours([row for row, _ in taken], "job.yaml", "--chat-template", str(path)),
@@ -160,12 +182,11 @@ for path in TEMPLATES:
         ]
         judge(
             "imitated" if variant else "marked",
-            f"{path.stem} {MARKED.index(row)}",
+            f"{path.stem} {(MARKED + SEEDED).index(row)}",
             [ids, labels] == [made["input_ids"], theirs],
             theirs,
             labels,
         )
 
 print(json.dumps(counts))
-is_close = counts["imitated wrong"] <= (1 - LEAST_SHARE_AS_TRL) * counts["imitated"]
-sys.exit(any(counts[f"{kind} wrong"] for kind in ("ids", "turns", "marked")) or not is_close)
+sys.exit(any(counts[f"{kind} wrong"] for kind in ("ids", "turns", "marked", "imitated", "notes")))

@@ -198,6 +198,22 @@ class Writer:
             "rejected": asked + self.answer(),
         }
 
+    def even_pair(self) -> Row:
+        asked = [turn("user", self.text()), *self.answer(), turn("user", self.text())]
+        return {"system": "Be brief."} | {
+            side: asked + self.answer() for side in ("chosen", "rejected")
+        }
+
+    def judged_pair(self) -> Row:
+        system = self.text() if self.random.random() < 0.5 else ""
+        sides = {side: self.text(30) for side in ("chosen", "rejected")}
+        return {"system": system, "input": self.text()} | sides
+
+    def steps(self) -> Row:
+        labels = [self.random.random() < 0.5 for _ in range(self.random.randint(1, 4))]
+        steps = [self.text(10) for _ in labels]
+        return {"prompt": self.text(), "completions": steps, "labels": labels}
+
     def unpaired(self) -> Row:
         return self.completion() | {"label": self.random.random() < 0.5}
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import datasets
 import torch
@@ -11,7 +12,7 @@ from axolotl.loaders import load_tokenizer
 from axolotl.utils.data import rl, sft
 from axolotl.utils.trainer import setup_trainer
 from sample_matrix import Batches, Case, Row, collated, compare, rows_of
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
 
 PLAIN = [
     "chatml",
@@ -108,6 +109,13 @@ PREFERENCES = [
     ("dpo", "ultra_pair", {"type": "chatml.ultra"}),
     ("dpo", "plain_pair", {"type": "llama3.prompt_pairs"}),
     ("kto", "plain_unpaired", {"type": "llama3.ultra"}),
+    ("orpo", "even_pair", {"type": "chat_template.argilla"}),
+    ("orpo", "ultra_pair", {"type": "chat_template.argilla"}),
+]
+REWARDS = [
+    ("reward_model", "judged_pair", {"type": "bradley_terry.chat_template"}),
+    ("process_reward_model", "steps", {"type": "stepwise_supervised"}),
+    ("process_reward_model", "steps", {"type": "stepwise_supervised", "step_separator": " |"}),
 ]
 
 
@@ -141,6 +149,11 @@ def cases() -> Iterator[Case]:
     for (objective, layout, entry), length in itertools.product(PREFERENCES, [2048, 128]):
         settings = {"rl": objective, "sequence_len": length, "remove_unused_columns": False}
         yield case(f"{objective} {length}", "bytes", layout, entry, settings, length == 2048)
+    for (key, layout, entry), (model, length) in itertools.product(
+        REWARDS, [("bytes", 2048), ("pieces", 64)]
+    ):
+        settings = {key: True, "sequence_len": length, "remove_unused_columns": False}
+        yield case(f"reward {len(entry)} {length}", model, layout, entry, settings, length == 2048)
     for joins in True, False:
         settings = {
             "max_steps": 100,
@@ -183,13 +196,22 @@ def cases() -> Iterator[Case]:
             )
 
 
+def both_sides(trainer: Any, rows: list[Row]) -> Row:
+    batch = trainer.data_collator(rows)
+    if "input_ids" in batch:  # A reward model has no labels.
+        return batch | {"labels": batch["input_ids"][:, :0]}
+    joined = trainer.concatenated_inputs(batch, padding_value=trainer.padding_value)
+    return {key: joined[f"concatenated_{key}"] for key in ("input_ids", "labels")}
+
+
 def prepare(_: Row) -> Batches:
     config = load_cfg("job.yaml")
     config.dataset_num_proc = None  # Even one worker would import everything again.
     tokenizer = load_tokenizer(config)
     data = (load_preference_datasets if config.rl else load_datasets)(cfg=config)
     sizes = AutoConfig.from_pretrained(config.base_model, vocab_size=len(tokenizer))
-    model, reference = (AutoModelForCausalLM.from_config(sizes) for _ in range(2))
+    kind = AutoModelForSequenceClassification if config.reward_model else AutoModelForCausalLM
+    model, reference = (kind.from_config(sizes) for _ in range(2))
     if config.rl == "kto":  # Its trainer loads the reference model itself.
         model.config._name_or_path = "weights"
         model.save_pretrained("weights")
@@ -204,6 +226,8 @@ def prepare(_: Row) -> Batches:
         model_ref=reference,
     )
     rows = trainer.train_dataset
+    if config.rl == "orpo" or config.reward_model:
+        return collated(rows, lambda some: both_sides(trainer, some), config.micro_batch_size)
     if not config.sample_packing:
         return collated(rows, trainer.data_collator, config.micro_batch_size)
     sampler = trainer._create_multipack_sampler(torch.utils.data.SequentialSampler(rows), rows)

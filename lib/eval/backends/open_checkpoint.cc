@@ -122,6 +122,7 @@ absl::StatusOr<std::unique_ptr<OpenCheckpoint>> OpenCheckpoint::Open(FileSystem&
   RETURN_IF_ERROR(CheckVocabulary(*open->tokenizer_, rows, path));
   open->chat_template_file_ = request.chat_template;
   open->chat_variables_ = request.chat_template_kwargs;
+  open->sample_settings_ = request.sample_settings;
   open->load_options_ = request.load_options();
   open->step_ = opened.is_t5x() ? StoredStep(opened.store()) : std::nullopt;
   open->settings_ = opened.settings();
@@ -142,12 +143,21 @@ absl::StatusOr<std::vector<std::string>> OpenCheckpoint::WeightFiles() const {
 }
 
 absl::StatusOr<TextTools> OpenCheckpoint::ToolsFor(const Task& task) {
-  if (task["chat"] != true) return TextTools{*tokenizer_};
-  if (!chat_) {
-    ASSIGN_OR_RETURN(chat_,
-                     ChatTemplate::Load(files_, *tokenizer_, chat_template_file_, chat_variables_));
+  TextTools tools = {*tokenizer_};
+  if (task["chat"] == true) {
+    if (!chat_) {
+      ASSIGN_OR_RETURN(
+          chat_, ChatTemplate::Load(files_, *tokenizer_, chat_template_file_, chat_variables_));
+    }
+    tools.chat = &*chat_;
   }
-  return TextTools{*tokenizer_, &*chat_};
+  if (sample_settings_.is_null() || !TrainerLabels::Suit(task)) return tools;
+  if (!trainer_) {
+    ASSIGN_OR_RETURN(trainer_, TrainerLabels::Create(files_, sample_settings_, chat_template_file_,
+                                                     *tokenizer_));
+  }
+  tools.trainer = &*trainer_;
+  return tools;
 }
 
 absl::StatusOr<Transformer*> OpenCheckpoint::transformer() {

@@ -44,6 +44,8 @@ class OpenCheckpoint {
   std::string chat_template_file_;
   Json chat_variables_;
   std::optional<ChatTemplate> chat_;
+  Json sample_settings_;
+  std::optional<TrainerLabels> trainer_;
   std::optional<int64_t> step_;
   Json settings_;
   std::unique_ptr<Model> model_;

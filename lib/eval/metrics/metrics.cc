@@ -276,7 +276,9 @@ double CountLooseWords(std::string_view text) {
 void Likelihood(Sheet& sheet, const std::string& key) {
   const auto rows = sheet.Map([&](const Example& example, const Answer& answer) {
     const Score& score = ScoreOfTarget(example, answer);
-    const std::string& text = example.references.empty() ? example.input : example.references[0];
+    const std::string text = example.references.empty()
+                                 ? example.input
+                                 : example.earlier_answers.value_or("") + example.references[0];
     const double units = key == "target_perplexity" ? 1
                          : key == "word_perplexity" ? CountLooseWords(text)
                          : key.find("byte") != std::string::npos

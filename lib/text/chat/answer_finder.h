@@ -39,6 +39,8 @@ class AnswerFinder {
   // The empty think block that the generation prompt writes after a question, if it does.
   std::string_view PromptedThought() const;
 
+  bool prompt_ends_thought() const { return user_.prompt.find("</think>") != std::string::npos; }
+
   std::optional<Token> end_token() const { return end_token_; }
   // What stands between a turn's reasoning_content and its content; empty if that is not shown.
   const std::string& thought_end() const { return thought_end_; }

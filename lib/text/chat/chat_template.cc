@@ -61,6 +61,26 @@ absl::StatusOr<Json> SpecialTokenVariables(const Tokenizer& tokenizer) {
   return tokens;
 }
 
+// As long as the tag, so that places in the text hold when that is put back.
+constexpr std::string_view kHiddenThoughtEnd = "</t\uE008k>";
+
+void HideThoughtEnds(Json& turns) {
+  for (Json& turn : turns.mutable_items()) {
+    if (turn["content"].is_string())
+      turn.Set("content", ReplaceAll(turn["content"].as_string(), "</think>", kHiddenThoughtEnd));
+  }
+}
+
+// Of its last match that starts between `from` and `begin`; with none, `begin`.
+size_t EndOfOpening(const Regex& opening, std::string_view text, size_t from, size_t begin) {
+  size_t end = begin;
+  while (const std::optional<Regex::Span> found = opening.Find(text, std::min(from, text.size()))) {
+    if (found->begin > begin) break;
+    from = end = found->end;
+  }
+  return end;
+}
+
 }  // namespace
 
 absl::StatusOr<ChatTemplate> ChatTemplate::Load(FileSystem& files, const Tokenizer& tokenizer,
@@ -86,6 +106,7 @@ absl::StatusOr<ChatTemplate> ChatTemplate::Parse(std::string_view source, const 
   ASSIGN_OR_RETURN(chat.variables_, SpecialTokenVariables(tokenizer));
   for (const auto& [key, value] : variables.members()) chat.variables_.Set(key, value);
   chat.fingerprint_ = HashJson(Json::List({source, chat.variables_}));
+  chat.trl_variant_ = TrlVariantOf(source);
   Json probe;
   chat.finder_ = AnswerFinder(tokenizer, [&](Json turns, bool prompts) {
     return chat.RenderOther(probe, std::move(turns), prompts);
@@ -132,11 +153,30 @@ void ChatTemplate::FindAnswers(Json& conversation, bool has_own_variables, Answe
   }
   const AnswerFinder& finder = has_own_variables ? last.second : finder_;
   const Json& turns = conversation["messages"];
-  const std::vector<AnswerPlace> places = finder.Find(turns, rendering.text, render);
-  if (wanted == Answers::kTurns) {
-    for (const AnswerPlace& place : places) rendering.generated.push_back({place.begin, place.end});
+  if (wanted == Answers::kAsTrlMarks) return MarkAsTrl(turns, finder, render, rendering);
+  for (const AnswerPlace& place : finder.Find(turns, rendering.text, render))
+    rendering.generated.push_back({place.begin, place.end});
+}
+
+// The answer to the last question follows any empty think block of the generation prompt.
+void ChatTemplate::MarkAsTrl(const Json& turns, const AnswerFinder& finder,
+                             AnswerFinder::Renderer render, Rendering& rendering) const {
+  static const TrlVariant usual;
+  const TrlVariant& variant = trl_variant_ ? *trl_variant_ : usual;
+  const std::optional<Regex>& opening =
+      finder.prompt_ends_thought() && variant.opening_without_thinking
+          ? variant.opening_without_thinking
+          : variant.opening;
+  if (marks_answers() && variant.keeps_history && opening) {
+    size_t from = 0;
+    for (ByteSpan& span : rendering.generated) {
+      span.begin = std::min(span.end, EndOfOpening(*opening, rendering.text, from, span.begin));
+      from = span.end;
+    }
     return;
   }
+  rendering.generated.clear();
+  const std::vector<AnswerPlace> places = finder.Find(turns, rendering.text, render);
   const std::string text = std::exchange(rendering.text, "");
   size_t copied = 0, after_last_question = turns.items().size();
   while (after_last_question > 0 && turns.items()[after_last_question - 1]["role"] != "user")
@@ -145,7 +185,8 @@ void ChatTemplate::FindAnswers(Json& conversation, bool has_own_variables, Answe
     rendering.text.append(text, copied, place.head - copied);
     std::string alone;
     std::vector<AnswerPlace> own;
-    if (finder.rewrites_history() && place.turn + 1 < turns.items().size()) {
+    if (finder.rewrites_history() && !variant.keeps_history &&
+        place.turn + 1 < turns.items().size()) {
       const Json start = Json::Array(turns.items().begin(), turns.items().begin() + place.turn + 1);
       own = finder.Find(start, alone = render(start, false), render);
     }
@@ -164,12 +205,23 @@ void ChatTemplate::FindAnswers(Json& conversation, bool has_own_variables, Answe
     copied = place.end;
     const std::string_view ender = finder.EnderOf(std::string_view(text).substr(0, copied)),
                            of_next = finder.EnderFromNextTurn(turns.items()[place.turn]);
-    rendering.text.append(body).append(ender.empty() ? of_next : ender);
+    const bool is_last = place.turn + 1 == turns.items().size();
+    rendering.text.append(body).append(is_last && !variant.last_end.empty() ? variant.last_end
+                                       : ender.empty()                      ? of_next
+                                                                            : ender);
+    if (opening) {
+      const size_t from = rendering.generated.empty() ? 0 : rendering.generated.back().end;
+      begin = EndOfOpening(*opening, rendering.text, from, begin);
+    }
     const std::string_view rest = of_next.empty() ? std::string_view(text).substr(copied) : "";
     const bool ends_all = Trim(rest) == TextOr(variables_["eos_token"]);
-    rendering.generated.push_back({begin, rendering.text.size() + (ends_all ? rest.size()
-                                                                   : rest.starts_with('\n') ? 1
-                                                                                            : 0)});
+    rendering.generated.push_back(
+        {begin,
+         rendering.text.size() + (ends_all ? rest.size()
+                                  : !variant.closing.empty() && rest.starts_with(variant.closing)
+                                      ? variant.closing.size()
+                                  : rest.starts_with('\n') ? 1
+                                                           : 0)});
   }
   rendering.text.append(text, copied);
 }
@@ -177,9 +229,13 @@ void ChatTemplate::FindAnswers(Json& conversation, bool has_own_variables, Answe
 absl::StatusOr<ChatSample> ChatTemplate::Encode(Json conversation, Answers wanted) const {
   const bool has_own_variables =
       conversation.members().size() > (conversation.Find("tools") ? 2 : 1);
+  const bool is_swapped = wanted == Answers::kAsTrlMarks && trl_variant_;
+  const bool hides_thoughts = is_swapped && trl_variant_->keeps_thoughts;
+  if (hides_thoughts) HideThoughtEnds(conversation.Slot("messages"));
   ASSIGN_OR_RETURN(Rendering rendering, RenderMarked(conversation, false));
-  if (wanted != Answers::kNotWanted && !marks_answers())
+  if (wanted != Answers::kNotWanted && (!marks_answers() || is_swapped))
     FindAnswers(conversation, has_own_variables, wanted, rendering);
+  if (hides_thoughts) rendering.text = ReplaceAll(rendering.text, kHiddenThoughtEnd, "</think>");
   ChatSample sample = {std::move(rendering.text)};
   sample.ids.reserve(sample.text.size() / 3);
   RETURN_IF_ERROR(tokenizer_->Encode(sample.text, sample.ids));

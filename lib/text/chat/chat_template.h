@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/text/chat/answer_finder.h"
+#include "lib/text/chat/trl_variants.h"
 #include "lib/text/jinja/jinja.h"
 #include "lib/text/tokenizer/tokenizer.h"
 
@@ -32,9 +33,8 @@ class ChatTemplate {
   enum class Answers {
     kNotWanted,
     kTurns,  // From the generation prompt through the end token.
-    // As in the variants that TRL swaps in for assistant_only_loss: each answer is written as if it
-    // were the last, always has an end token, and takes in the line break after that. The answer to
-    // the last question follows any empty think block of the generation prompt.
+    // As in the variant that TRL swaps in for assistant_only_loss, which may also replace the
+    // template's own marks. See trl_variants.yaml.
     kAsTrlMarks,
   };
 
@@ -54,6 +54,7 @@ class ChatTemplate {
 
   const JinjaTemplate& jinja() const { return jinja_; }
   bool marks_answers() const { return jinja_.has_generation_blocks(); }
+  bool has_trl_variant() const { return trl_variant_.has_value(); }
   // The token that follows an answer, if there is one.
   std::optional<Token> end_token() const { return finder_.end_token(); }
   const std::string& thought_end() const { return finder_.thought_end(); }
@@ -67,12 +68,15 @@ class ChatTemplate {
   std::string RenderOther(Json& conversation, Json turns, bool add_generation_prompt) const;
   void FindAnswers(Json& conversation, bool has_own_variables, Answers wanted,
                    Rendering& rendering) const;
+  void MarkAsTrl(const Json& turns, const AnswerFinder& finder, AnswerFinder::Renderer render,
+                 Rendering& rendering) const;
 
   const Tokenizer* tokenizer_ = nullptr;
   JinjaTemplate jinja_;
   std::optional<JinjaTemplate> for_tools_;  // Some models have a second template for those.
   Json variables_;                          // bos_token and the like.
   AnswerFinder finder_;
+  std::optional<TrlVariant> trl_variant_;
   uint64_t fingerprint_ = 0;
 };
 

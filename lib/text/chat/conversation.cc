@@ -144,6 +144,15 @@ std::optional<ChatFormat> RecogniseChatFormat(const Json& row) {
   return has("instruction") && has("output") ? std::optional(ChatFormat::kAlpaca) : std::nullopt;
 }
 
+absl::Status CheckNoNullLayout(const Json& row) {
+  for (const char* field : {"messages", "conversations", "prompt", "completion", "instruction",
+                            "output", "text", "input_ids"}) {
+    if (row.Find(field) != nullptr && row[field].is_null())
+      return InvalidError("the field ", Quote(field), " is null");
+  }
+  return absl::OkStatus();
+}
+
 Json Unquoted(const Json& value) {
   const std::string_view text = Trim(TextOr(value));
   return text.starts_with('[') || text.starts_with('{') ? ParseJson(text, "").value_or(value)

@@ -23,6 +23,8 @@ std::optional<ChatFormat> ChatFormatNamed(std::string_view name);
 
 // By a row's fields; nullopt if it is no conversation.
 std::optional<ChatFormat> RecogniseChatFormat(const Json& row);
+// For a row that has no layout: an error that names the field, if that is because one is null.
+absl::Status CheckNoNullLayout(const Json& row);
 
 // A row's turns, as NormaliseTurns gives them. A "system" field becomes the first.
 //
