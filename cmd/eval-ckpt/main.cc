@@ -41,15 +41,16 @@ absl::Status EvalCkpt(Context& context, EvalOptions& options) {
   if (!options.stored.empty()) return ShowStored(context, options, report);
   if (request.watch) CatchInterrupts();
   request.wants_tallies |= context.out().format() == "table";  // It marks ties.
-  if (!request.baseline.empty())
+  const bool has_paths = request.backend != &kRunningServer;
+  if (has_paths && !request.baseline.empty())
     RETURN_IF_ERROR(At("--baseline", context.files().Stat(request.baseline).status()));
   Evaluator evaluator(context.files(), context, std::bind_front(&Report::Add, &report));
   ASSIGN_OR_RETURN(const std::vector<Job> beneath, JobsOfOptions(context.files(), options));
   const auto names_paths = [](const Job& job) {
     return job.Has(kEval.checkpoints) || job.Has(kTrain.output_dir);
   };
-  if (context.arguments().operands.empty() &&
-      (!options.gin.empty() || std::ranges::any_of(beneath, names_paths))) {
+  if (!has_paths || (context.arguments().operands.empty() &&
+                     (!options.gin.empty() || std::ranges::any_of(beneath, names_paths)))) {
     for (const Job& job : beneath) RETURN_IF_ERROR(ApplyJob(job, request));
     RETURN_IF_ERROR(evaluator.Run(request));
   } else {
@@ -65,7 +66,7 @@ absl::Status EvalCkpt(Context& context, EvalOptions& options) {
   if (!finished.ok()) report.ForgoBest();
   RETURN_IF_ERROR(report.Finish());
   for (const auto& [best, is_deleted] : report.best_checkpoints()) {
-    if (absl::IsNotFound(context.files().Stat(best).status())) {
+    if (has_paths && absl::IsNotFound(context.files().Stat(best).status())) {
       context.Warn(Cat(
           best,
           ": is the best, but has been deleted; have the trainer keep more (save_total_limit)"));

@@ -1,7 +1,10 @@
 #include "cmd/eval-ckpt/options.h"
 
+#include <algorithm>
+
 #include "lib/cli/job_input.h"
 #include "lib/cli/shard.h"
+#include "lib/io/subprocess.h"
 #include "lib/json/parse.h"
 
 namespace trainyard {
@@ -16,6 +19,43 @@ Option Bounded(Option option, double min, double max = 1e9) {
 Option OneOf(Option option, std::vector<std::string> choices) {
   option.choices = std::move(choices);
   return option;
+}
+
+absl::Status ChooseServer(const EvalOptions& options, const Arguments& arguments,
+                          EvalRequest& request) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count(arguments.given, name) > 0;
+  };
+  ServerOptions& server = request.server;
+  if (server.url.empty() && !options.serve) {
+    if (has("server")) return UsageError("--server needs a URL");
+    return server.models.empty() ? absl::OkStatus()
+                                 : UsageError("--served-model needs --server or --serve");
+  }
+  for (const char* name :
+       {"precision", "restore-dtype", "assignment-map", "fallback-to-scratch", "stored"}) {
+    if (has(name)) return UsageError("--", name, " does not apply to a server");
+  }
+  if (!server.url.empty()) {
+    if (!request.exec.empty()) return UsageError("--server takes the place of --serve and --exec");
+    if (arguments.operands.size() > 1 || request.watch || request.mode == "all" ||
+        request.mode == "latest" || has("shard"))
+      return UsageError(
+          "--server cannot change its checkpoint; to go through several, use --serve");
+    request.backend = &kRunningServer;
+    if (!arguments.operands.empty()) server.folder = arguments.operands[0];
+    request.paths = {server.folder};
+    return absl::OkStatus();
+  }
+  const auto has_port = [](const std::string& word) {
+    return word.find("{port}") != std::string::npos;
+  };
+  if (std::ranges::none_of(request.exec, has_port) ||
+      SubstituteItem(request.exec, "") == request.exec)
+    return UsageError("--serve: the command needs {} for the checkpoint, and {port}");
+  if (server.models.size() > 1) return UsageError("--serve takes one --served-model");
+  request.backend = &kOwnServer;
+  return absl::OkStatus();
 }
 
 absl::Status AskForViews(const EvalOptions& options, EvalRequest& request) {
@@ -115,6 +155,18 @@ Command EvalCommand(EvalOptions& options) {
              &options.job},
             {"name", "NAME", "the task's name under --exec (default: the program's)",
              &request.exec_name},
+            {"server", "URL", "let this server do the arithmetic; the URL ends in /v1",
+             &request.server.url},
+            {"served-model", "NAME", "which of the server's models; repeatable",
+             &request.server.models},
+            Bounded(
+                {"serve-timeout", "SECONDS", "how long --serve waits for a server (default 1800)",
+                 &request.server.timeout_seconds},
+                0),
+            {.name = "serve",
+             .help = "last, before -- CMD ARG...: start a server of the checkpoint {} on {port}",
+             .target = &options.serve,
+             .takes_command = true},
             {"tokenizer", "FILE", "a vocabulary that is kept elsewhere", &request.tokenizer},
             Bounded({"extra-ids", "N", "add N sentinel pieces to a SentencePiece model",
                      &request.extra_ids},
@@ -144,6 +196,8 @@ Command EvalCommand(EvalOptions& options) {
             "eval-ckpt --data dev.jsonl --metrics accuracy,loss runs/a/checkpoint-500",
             "eval-ckpt --mode all --watch --task wmt.yaml --output-dir evals --best bleu runs/a",
             "eval-ckpt --task wmt.yaml --baseline models/t5-small --by domain runs/a runs/b",
+            "eval-ckpt --mode all --task mmlu.yaml runs/a --serve -- vllm serve {} --host "
+            "127.0.0.1 --port {port}",
             "eval-ckpt --mode all --output-dir evals runs/a --exec -- python gpu_eval.py {}"},
        .exec_help =
            "let CMD evaluate the checkpoint {}; it prints, last, a JSON object of metrics"};
@@ -158,10 +212,11 @@ absl::StatusOr<EvalRequest> RequestOfOptions(const EvalOptions& options,
   EvalRequest request = options.request;
   request.task_options.fetch = request.open.fetch;
   request.exec = arguments.exec;
-  if (!request.exec.empty()) {
+  if (!request.exec.empty() && !options.serve) {
     if (!request.tasks.empty()) return UsageError("--exec takes the place of --task");
     request.backend = &kAnotherProgram;
   }
+  RETURN_IF_ERROR(ChooseServer(options, arguments, request));
   RETURN_IF_ERROR(AskForViews(options, request));
   if (!options.fiddle.empty()) {
     return UsageError(

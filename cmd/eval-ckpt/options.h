@@ -15,7 +15,7 @@ struct EvalOptions {
   EvalRequest request;  // Most options go straight here.
   std::string best, stored, shard, assignment_map, job;
   ViewOptions views;
-  bool race = false;
+  bool race = false, serve = false;
   GinFlags gin;
   std::vector<std::string> fiddle;
   // These become task keys.

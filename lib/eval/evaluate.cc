@@ -24,6 +24,20 @@ size_t FirstStop(const Task& task, std::string_view text) {
   return first;
 }
 
+// Whether one of them comes back from its tokens. Runs of spaces, and space at the ends, aside.
+bool CanWriteAny(const Tokenizer& tokenizer, std::span<const std::string> texts) {
+  const auto parts = [](std::string_view text) {
+    std::vector<std::string_view> words = Split(Trim(text), ' ');
+    std::erase(words, "");
+    return words;
+  };
+  return texts.empty() || std::ranges::any_of(texts, [&](const std::string& text) {
+           std::vector<Token> tokens;
+           return tokenizer.Encode(text, tokens).ok() &&
+                  parts(tokenizer.Decode(tokens, Tokenizer::DecodeStyle::kPlain)) == parts(text);
+         });
+}
+
 class TaskEvaluation {
  public:
   TaskEvaluation(Predictor& model, const ModelSpec& config, const TextTools& tools,
@@ -56,6 +70,11 @@ class TaskEvaluation {
         Json::Object({{"examples", examples_.size()}, {"truncated", encoded_.truncated}})};
     if (!generations_.empty()) {
       result.summary.Set("unfinished", std::ranges::count(generations_, false, &Generation::ended));
+      const auto is_lost = [&](const Example& example) {
+        return !CanWriteAny(tokenizer_, example.references);
+      };
+      if (const int64_t lost = std::ranges::count_if(examples_, is_lost); lost > 0)
+        result.summary.Set("unwritable", lost);
     }
     result.summary.Set("seconds", std::round(watch.seconds() * 1e4) / 1e4);
     result.summary.Set("metrics", std::move(metrics.values));
@@ -145,7 +164,9 @@ class TaskEvaluation {
         task_["temperature"].is_number() || settings.top_k > 0 || task_["top_p"].is_number();
     if (samples && settings.temperature > 1e-4) settings.method = DecodeSettings::kSample;
     if (task_["beams"].is_int()) settings.method = DecodeSettings::kBeam;
+    if (options_.rules != nullptr && !options_.rules->empty()) settings.rules = options_.rules;
     if (task_.stop.empty()) return settings;
+    settings.stop_texts = task_.stop;
     settings.stops = [this](std::span<const Token> tokens) {
       constexpr size_t kWindow = 8;  // With each byte of a stop text, at most one token more.
       const size_t longest = std::ranges::max(task_.stop, {}, &std::string::size).size();
@@ -163,7 +184,7 @@ class TaskEvaluation {
 
   // Up to the first stop, and past any think block.
   std::string OutputText(const Generation& generation, size_t i) {
-    std::string output = tokenizer_.Decode(generation.tokens, options_.style);
+    std::string output = generation.text ? *generation.text : tokenizer_.Decode(generation.tokens, options_.style);
     if (std::optional<std::string> past =
             PastThoughts(generation.tokens, encoded_.inputs[i], options_.style))
       with_thoughts_.emplace(i, std::exchange(output, *std::move(past)));
@@ -284,6 +305,8 @@ absl::StatusOr<LoadedTask> LoadTaskData(FileSystem& files, Task task, Warnings& 
   LoadedTask loaded = {std::move(task)};
   ASSIGN_OR_RETURN(loaded.examples, ReadExamples(files, loaded.task, warnings, loaded.unread));
   loaded.fingerprint = TaskFingerprint(loaded.task, loaded.examples);
+  if (HasRougeOfOtherScripts(loaded.task, loaded.examples))  // Release 0.1 stored 0 for it.
+    loaded.fingerprint = Hash64("any script", loaded.fingerprint);
   return loaded;
 }
 

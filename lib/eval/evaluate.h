@@ -38,6 +38,7 @@ struct EvaluateOptions {
   size_t max_examples_at_once = SIZE_MAX;
   Tokenizer::DecodeStyle style = Tokenizer::DecodeStyle::kPlain;
   bool with_examples = false;
+  const DecodingRules* rules = nullptr;
 };
 
 // The summary lacks what only the caller knows: the checkpoint, its step and the precision.

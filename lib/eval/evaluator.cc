@@ -61,6 +61,11 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
                              SourceOfWork(request) != work_source_))
     RunRace();
   RETURN_IF_ERROR(Prepare(request));
+  if (request.backend->pick != nullptr) {
+    ASSIGN_OR_RETURN(const std::vector<Pick> picks, request.backend->pick(files_, request));
+    for (const Pick& pick : picks) diagnostics_.Report(VisitCheckpoint(request, pick, ""));
+    return absl::OkStatus();
+  }
   for (size_t i = 0; i < request.paths.size() && !diagnostics_.stopped(); ++i) {
     const std::string& path = request.paths[i];
     if (!NamesOneCheckpoint(files_, request, path)) {
@@ -165,7 +170,8 @@ absl::Status Evaluator::VisitCheckpoint(const EvalRequest& request, const Pick& 
     reader = std::jthread(PrefetchWeights, std::ref(files_), next);
   computed_last_ = false;
   const absl::Status status = EvaluateCheckpoint(request, pick);
-  const bool vanished = !status.ok() && absl::IsNotFound(files_.Stat(pick.path).status());
+  const bool vanished =
+      !status.ok() && pick.is_path && absl::IsNotFound(files_.Stat(pick.path).status());
   EvaluateBaseline(request);
   if (archive_ && archive_->is_due()) diagnostics_.Report(PublishChangedCurves());
   return vanished ? MissingError(pick.path, ": was deleted before it could be evaluated") : status;
@@ -188,7 +194,7 @@ void Evaluator::EvaluateBaseline(const EvalRequest& request) {
 
 absl::StatusOr<Evaluator::Subject> Evaluator::OpenSubject(const EvalRequest& request,
                                                           const Pick& pick) {
-  Subject subject = {request, pick, VersionOfWeights(files_, pick.path)};
+  Subject subject = {request, pick, pick.is_path ? VersionOfWeights(files_, pick.path) : 0};
   ASSIGN_OR_RETURN(subject.backend, request.backend->open(files_, request, pick.path));
   if (subject.backend->stored_step()) subject.pick.step = subject.backend->stored_step();
   return subject;
@@ -263,6 +269,10 @@ absl::Status Evaluator::Obtain(Subject& subject, Work& work, Memo* memo) {
   if (truncated.is_int() && truncated != 0) {
     NoteOnce(Cat(work.name, ": ", truncated.as_int(), " of ", work.task.examples.size(),
                  " examples were cut to fit max_input_tokens, max_new_tokens or the model"));
+  }
+  if (const int64_t lost = IntOr(result->summary["unwritable"], 0); lost > 0) {
+    NoteOnce(Cat(work.name, ": the vocabulary cannot write ", lost, " of ",
+                 work.task.examples.size(), " targets, so no answer can equal them"));
   }
   if (cached) label.origin = ResultLabel::kStored;
   RETURN_IF_ERROR(Give(label, *result));

@@ -1,12 +1,36 @@
 #include "lib/eval/generation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "lib/kernels/parallel.h"
 
 namespace trainyard {
 namespace {
+
+void ToLogProbabilities(std::span<float> logits) {
+  const double max = std::ranges::max(logits);
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit - max);
+  const double log_sum_exp = max + std::log(total);
+  for (float& logit : logits) logit = static_cast<float>(logit - log_sum_exp);
+}
+
+// Highest first, and none that is ruled out.
+std::vector<OutputLayer::Candidate> HighestScores(std::span<const float> scores, size_t count) {
+  std::vector<Token> tokens(scores.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  count = std::min(count, tokens.size());
+  std::ranges::partial_sort(tokens, tokens.begin() + count, {},
+                            [&](Token token) { return std::pair(-scores[token], token); });
+  std::vector<OutputLayer::Candidate> top;
+  for (size_t i = 0; i < count && scores[tokens[i]] > -INFINITY; ++i) {
+    top.emplace_back().token = tokens[i];
+    top.back().logit = scores[tokens[i]];
+  }
+  return top;
+}
 
 class Generator {
  public:
@@ -20,8 +44,10 @@ class Generator {
         results_(prompts.size()) {
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, std::greater(), [&](size_t i) { return prompts[i].size(); });
-    // Sampling stores each row's logits.
-    const size_t max_rows = settings.method == DecodeSettings::kSample ? 48 : kMaxBlockRows;
+    // Sampling and rules store each row's logits.
+    const size_t max_rows = settings.method == DecodeSettings::kSample || settings.rules != nullptr
+                                ? 48
+                                : kMaxBlockRows;
     max_active_ = std::min(options.max_examples, std::max<size_t>(max_rows / settings.beams, 1));
   }
 
@@ -114,7 +140,52 @@ class Generator {
     Choose(stepping, model_.Decode(feeds));
   }
 
+  // In a beam search the rules work on log-probabilities. False if the logits are not finite.
+  bool ApplyRules(const Active& entry, const Search::Hypothesis& hypothesis,
+                  std::span<float> scores) const {
+    if (!std::ranges::all_of(scores, [](float logit) { return std::isfinite(logit); }))
+      return false;
+    if (settings_.method == DecodeSettings::kBeam) ToLogProbabilities(scores);
+    const std::span<const Token> prompt = prompts_[entry.index];
+    const ModelSpec& config = model_.config();
+    ApplyDecodingRules(*settings_.rules,
+                       {prompt, config.has_encoder() ? std::span(&config.start_token, 1) : prompt,
+                        hypothesis.tokens, settings_.max_new_tokens, settings_.end_tokens},
+                       scores);
+    return true;
+  }
+
+  void ChooseByRules(std::span<Active* const> stepping, const Rows& hidden) {
+    const Rows logits = model_.output().Logits(hidden);
+    std::vector<size_t> first_rows = {0};
+    for (Active* entry : stepping)
+      first_rows.push_back(first_rows.back() + entry->search.live().size());
+    std::vector<Draw> draws(logits.count, {-1, 0});
+    std::vector<OutputLayer::Distribution> next(logits.count);
+    ParallelFor(stepping.size(), [&](size_t i, int) {
+      for (size_t row = first_rows[i]; row < first_rows[i + 1]; ++row) {
+        std::vector<float> scores(logits[row], logits[row] + logits.width);
+        if (!ApplyRules(*stepping[i], stepping[i]->search.live()[row - first_rows[i]], scores)) {
+          next[row].logit_sum = NAN;
+        } else if (settings_.method == DecodeSettings::kBeam) {
+          next[row].top = HighestScores(scores, 2 * settings_.beams);
+        } else if (settings_.method == DecodeSettings::kSample) {
+          draws[row] = SampleToken(scores, settings_, stepping[i]->random);
+        } else {
+          draws[row].token = static_cast<Token>(std::ranges::max_element(scores) - scores.begin());
+        }
+      }
+    });
+    for (size_t i = 0; i < stepping.size(); ++i) {
+      Search& search = stepping[i]->search;
+      settings_.method == DecodeSettings::kBeam
+          ? search.Advance(std::span(next).subspan(first_rows[i], search.live().size()))
+          : search.Advance(draws[i]);
+    }
+  }
+
   void Choose(std::span<Active* const> stepping, const Rows& hidden) {
+    if (settings_.rules != nullptr) return ChooseByRules(stepping, hidden);
     if (settings_.method == DecodeSettings::kBeam) {
       const auto next = model_.output().Distributions(hidden, {}, 2 * settings_.beams);
       size_t row = 0;

@@ -16,6 +16,15 @@ extern const BackendKind kForwardPass;
 // Runs `exec`, with its "{}" replaced by the checkpoint. The last thing that it prints is a JSON
 // object of metric names and numbers; what it prints before that is dropped.
 extern const BackendKind kAnotherProgram;
+// Our tasks on the server at `server.url`, and on one that `exec` starts for each checkpoint.
+extern const BackendKind kRunningServer, kOwnServer;
+
+struct ServerOptions {
+  std::string url;
+  std::vector<std::string> models;  // By their names there.
+  std::string folder;               // With a running server's config and tokenizer.
+  double timeout_seconds = 1800;    // For one of our own to be ready.
+};
 
 // What to evaluate, and how. An empty text means that nothing has said.
 struct EvalRequest {
@@ -39,8 +48,9 @@ struct EvalRequest {
   std::string gin;  // The resolved gin config, if the request came from one.
 
   const BackendKind* backend = &kForwardPass;
-  std::vector<std::string> exec;  // Another evaluator, in place of tasks.
+  std::vector<std::string> exec;  // Another evaluator, in place of tasks; or a server.
   std::string exec_name;
+  ServerOptions server;
 
   bool watch = false;
   std::optional<double> idle_timeout_seconds;
@@ -62,6 +72,7 @@ struct Pick {
   std::string path, run;
   std::optional<int64_t> step;
   bool is_of_all = false;  // Whether all of the run's steps were asked for.
+  bool is_path = true;     // Otherwise `path` is a model's name on a server.
 };
 
 // Fills in from a complete job what the command line left open.

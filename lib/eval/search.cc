@@ -6,9 +6,10 @@
 namespace trainyard {
 
 Draw SampleToken(std::span<const float> logits, const DecodeSettings& settings, Random& random) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-    return {-1, NAN};
   const double max = std::ranges::max(logits);
+  if (!std::isfinite(max) ||
+      std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); }))
+    return {-1, NAN};
   std::vector<double> weights;
   double total = 0;
   for (const float logit : logits)
@@ -86,6 +87,7 @@ void Search::Advance(std::span<const OutputLayer::Distribution> next) {
   std::ranges::stable_sort(extensions, std::greater(), &Extension::log_probability);
   extensions.resize(std::min(extensions.size(), 2 * settings_->beams));
 
+  if (extensions.empty() && !best_) return Fail();  // The rules allow nothing.
   const size_t length = live_.front().tokens.size() + 1;
   std::vector<Hypothesis> survivors;
   for (const Extension& extension : extensions) {

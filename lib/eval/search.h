@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/base/random.h"
+#include "lib/eval/decoding_rules.h"
 #include "lib/model/transformer.h"
 
 namespace trainyard {
@@ -19,6 +20,8 @@ struct DecodeSettings {
   std::vector<Token> end_tokens;
   // Optional: whether these new tokens end the text although the last is no end token.
   std::function<bool(std::span<const Token>)> stops;
+  std::vector<std::string> stop_texts;   // Those that it looks for, as a hint to a server.
+  const DecodingRules* rules = nullptr;  // Borrowed. Null if there are none.
 
   size_t beams = 1;
   double length_penalty = 0.6;
@@ -33,6 +36,8 @@ struct Generation {
   std::vector<Token> tokens;    // Without the end token.
   std::optional<double> score;  // Greedy decoding has none. NaN if the output was not finite.
   bool ended = false;           // False if it ran into the limit.
+  // From a server that tells only this. `tokens` are then our own for it.
+  std::optional<std::string> text;
 };
 
 struct Draw {
@@ -41,7 +46,7 @@ struct Draw {
 };
 
 // Divides by the temperature, masks by top-k or top-p, and draws. The probability is that under the
-// masked distribution.
+// masked distribution. A logit of minus infinity is never drawn.
 Draw SampleToken(std::span<const float> logits, const DecodeSettings& settings, Random& random);
 
 class Search {

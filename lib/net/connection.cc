@@ -100,6 +100,8 @@ absl::Status Connection::StartTls(const std::string& host, const Trust& trust) {
   return SocketError("the TLS handshake failed");
 }
 
+void Connection::LimitWaits(int seconds) { LimitSocketWaits(socket_.number(), seconds); }
+
 absl::Status Connection::Send(std::string_view bytes) {
   while (!bytes.empty()) {
     const int size = static_cast<int>(std::min<size_t>(bytes.size(), 1 << 20));

@@ -30,6 +30,7 @@ class Connection {
   // From here on it speaks TLS, and the server must prove that it is `host`.
   absl::Status StartTls(const std::string& host, const Trust& trust);
 
+  void LimitWaits(int seconds);  // Of each later Send and Receive.
   absl::Status Send(std::string_view bytes);
   absl::StatusOr<size_t> Receive(std::span<char> buffer);  // 0 once the server has closed.
 

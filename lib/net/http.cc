@@ -51,7 +51,8 @@ std::string RequestHead(const Origin& origin, const std::optional<Proxy>& proxy,
                          " HTTP/1.1\r\nuser-agent: trainyard/" TRAINYARD_VERSION "\r\n",
                          is_relayed ? proxy->login_header : "");
   for (const auto& [name, value] : request.headers) head += Cat(name, ": ", value, "\r\n");
-  if (request.method == "PUT") head += Cat("content-length: ", request.body.size(), "\r\n");
+  if (request.method == "PUT" || request.method == "POST")
+    head += Cat("content-length: ", request.body.size(), "\r\n");
   return head + "\r\n";
 }
 
@@ -166,6 +167,7 @@ absl::StatusOr<HttpResponse> HttpClient::SendVia(const Origin& origin,
     if (!reuses) {
       ASSIGN_OR_RETURN(connection, Connect(origin, proxy));
     }
+    connection.LimitWaits(request.silent_seconds);
     ResponseParser parser;
     absl::Status status = connection.Send(RequestHead(origin, proxy, request));
     // A server that refuses an upload may close before it has all, and its answer says why.

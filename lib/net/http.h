@@ -22,6 +22,7 @@ struct HttpRequest {
   std::string path, query;  // Both are already escaped.
   HttpHeaders headers;
   std::string_view body;
+  int silent_seconds = kSilentSeconds;  // How long the server may send nothing.
 };
 
 struct HttpResponse {

@@ -2,7 +2,17 @@
 
 #include "absl/strings/escaping.h"
 
+#include "lib/base/environment.h"
+
 namespace trainyard {
+
+ProxyVariables ProxyVariables::FromEnvironment() {
+  const auto either = [](const char* lower, const char* upper) {
+    return Variable(Variable(lower).empty() ? upper : lower);
+  };
+  return {either("http_proxy", "HTTP_PROXY"), either("https_proxy", "HTTPS_PROXY"),
+          either("no_proxy", "NO_PROXY")};
+}
 
 absl::StatusOr<std::optional<Proxy>> ProxyVariables::For(const Origin& server) const {
   std::string_view given = server.is_secure ? https : http;

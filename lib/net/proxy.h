@@ -14,6 +14,8 @@ struct Proxy {
 struct ProxyVariables {
   std::string http, https, bypass;
 
+  static ProxyVariables FromEnvironment();  // A name in lower case wins over one in capitals.
+
   // nullopt if the server is reached directly. No error shows a password.
   absl::StatusOr<std::optional<Proxy>> For(const Origin& server) const;
 };

@@ -406,3 +406,21 @@ YAML
   equal "$(column 'select(.task == "both") | .metrics.accuracy + 0')" '50 50'
   equal "$(column 'select(.task == "both") | .paired_examples' comparison)" 4
 }
+
+test_generation_config_is_followed_or_named_and_is_part_of_a_result() {
+  copy_run
+  line=(eval-ckpt "${TASK[@]}" --output-dir evals run/checkpoint-900)
+  "${line[@]}" >/dev/null
+  echo '{"no_repeat_ngram_size": 1, "do_sample": true}' >run/checkpoint-900/generation_config.json
+  exits 0 "${line[@]}"
+  equal "$(column '"\(.cached) \(.metrics.accuracy)"')" "false 0" # Each date has two dashes.
+  complains "not followed: do_sample;"
+}
+
+test_targets_that_the_vocabulary_cannot_write_are_counted() {
+  printf '%s\n' '{"inputs": "a", "targets": "1995"}' '{"inputs": "a", "targets": "{1995}"}' \
+    '{"inputs": "a", "targets": ["{1}", " 1  2"]}' >rows.jsonl
+  exits 0 eval-ckpt --data rows.jsonl --max-new-tokens 2 "$RUN/output/checkpoint-900"
+  equal "$(column .unwritable)" 1
+  complains "cannot write 1 of 3 targets"
+}

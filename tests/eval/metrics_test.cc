@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lib/eval/compare/paired.h"
+#include "lib/eval/metrics/rouge.h"
 #include "lib/eval/metrics/words.h"
 #include "lib/formats/table/record_source.h"
 #include "lib/io/local_file_system.h"
@@ -82,6 +83,19 @@ TEST_CASE("paired tests equal SciPy's, and come near its resamplings", "[metrics
     CHECK(PairedDifference(tally("a"), tally("a")).p_value == 1);
   }
   CHECK(count == 6);
+}
+
+TEST_CASE("ROUGE finds words in any script", "[metrics]") {
+  const auto check = [](const char* prediction, const char* reference, std::array<double, 3> want) {
+    CAPTURE(reference);
+    for (size_t i = 0; i < 3; ++i) CHECK(RougeScores(prediction, reference)[i] == Approx(want[i]));
+  };
+  check("Кошка, сидит тут", "кошка сидит там.", {2.0 / 3, 1.0 / 2, 2.0 / 3});
+  check("猫が好き。GPU", "犬が好き gpu", {4.0 / 5, 3.0 / 4, 4.0 / 5});  // Each character is a word.
+  check("किताब नई", "किताब पुरानी", {1.0 / 2, 0, 1.0 / 2});              // Vowel signs split none.
+  check("น้ำ", "นำ", {1.0 / 2, 0, 1.0 / 2});  // A mark stays with its letter.
+  check("é", "é", {1, 0, 1});
+  check("für", "fär", {1, 1, 1});  // As in rouge-score, both are "f r".
 }
 
 TEST_CASE("likelihood metrics divide the total by tokens, words or bytes", "[metrics]") {

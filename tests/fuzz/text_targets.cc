@@ -8,6 +8,8 @@
 #include "lib/eval/examples.h"
 #include "lib/eval/harness/dataset_files.h"
 #include "lib/eval/harness/harness_task.h"
+#include "lib/eval/server/served_predictor.h"
+#include "lib/io/local_file_system.h"
 #include "lib/io/store/hub_files.h"
 #include "lib/io/store/object_store.h"
 #include "lib/job/results.h"
@@ -252,6 +254,35 @@ bool FuzzHub(std::string_view bytes) {
   return hub.List("hf://o/m").ok();
 }
 
+bool FuzzDecodingRules(std::string_view bytes) {
+  const auto rules = ParseDecodingRules(ParseJson(bytes, "").value_or(Json()), 64, "g");
+  if (!rules.ok()) return false;
+  std::vector<float> scores(64, 1);
+  const std::vector<Token> tokens = {1, 2, 1};
+  ApplyDecodingRules(*rules, {tokens, tokens, tokens, 4, tokens}, scores);
+  return !rules->empty();
+}
+
+// As each engine's answer to every request.
+bool FuzzServer(std::string_view bytes) {
+  static LocalFileSystem files;
+  static const auto tokenizer = LoadTokenizer(files, "testdata/tokenizers/gpt2.json").value();
+  const auto answer = [&](const Origin&, const HttpRequest&) {
+    return HttpResponse{200, {}, std::string(bytes)};
+  };
+  ServerClient client({}, "", answer, {.attempts = 1});
+  bool any = client.ListModels().ok();
+  const std::vector<ScoreRequest> requests = {{.texts = {{{7, 8, 9}, 2}}}};
+  const std::vector<std::vector<Token>> prompts = {{7, 8, 9}};
+  for (const Engine engine : {Engine::kVllm, Engine::kLlamaCpp, Engine::kLlamaCppPython}) {
+    ServedPredictor predictor(client, {.id = "m", .engine = engine}, *tokenizer);
+    any |= predictor.Probe().ok();
+    any |= predictor.Score(requests, {}).ok();
+    any |= predictor.Generate(prompts, {.max_new_tokens = 2}, {}).ok();
+  }
+  return any;
+}
+
 constexpr FuzzTarget kTextTargets[] = {
     {"config", FuzzConfig, "run/job.yaml"},
     {"gin", FuzzGin},
@@ -268,6 +299,8 @@ constexpr FuzzTarget kTextTargets[] = {
     {"run-json", FuzzRunJson, "trial/index/*/*00_worker_0.json trial/collections/*/worker_0*"},
     {"store", FuzzStore},
     {"hub", FuzzHub},
+    {"server", FuzzServer},
+    {"generation-config", FuzzDecodingRules},
     {"trainer-run", FuzzTrainerRun,
      "trainer-runs/full/train*_args.bin trainer-runs/full/trainer_state.json"},
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// What evaluates a checkpoint: our forward pass, or another program.
+// What evaluates a checkpoint: our forward pass, a server, or another program.
 
 #include <memory>
 #include <optional>
@@ -81,6 +81,8 @@ struct BackendKind {
   // The backend borrows the files and the request.
   absl::StatusOr<std::unique_ptr<Backend>> (*open)(FileSystem&, const EvalRequest&,
                                                    const std::string& checkpoint);
+  // If it is set, it says what there is to evaluate, and the request's paths are not looked into.
+  absl::StatusOr<std::vector<Pick>> (*pick)(FileSystem&, const EvalRequest&) = nullptr;
 };
 
 }  // namespace trainyard

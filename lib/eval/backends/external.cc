@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
-#include "absl/strings/str_split.h"
-
-#include "lib/base/environment.h"
 #include "lib/base/hash.h"
 #include "lib/base/secrets.h"
 #include "lib/base/stopwatch.h"
 #include "lib/eval/backends/backend.h"
+#include "lib/eval/backends/command_files.h"
 #include "lib/eval/backends/weights_hash.h"
 #include "lib/formats/checkpoint/tensor_store.h"
 #include "lib/io/path.h"
@@ -46,37 +43,6 @@ absl::StatusOr<Json> MetricsAtEnd(std::string_view output) {
     return InvalidError("its metric ", Quote(name), " is not a number");
   }
   return *metrics;
-}
-
-// The local files that a command names, each with its path for a name: the program, and any word or
-// part of one, as in --config=a.yaml or a shell's script. What a script redirects into is left out.
-std::vector<FileInfo> NamedFiles(FileSystem& files, const std::vector<std::string>& command) {
-  std::set<std::string> names(command.begin(), command.end()), written;
-  for (const std::string& word : command) {
-    const size_t equals = word.find('=');
-    if (equals != std::string::npos) names.insert(word.substr(equals + 1));
-    for (const absl::string_view part :
-         absl::StrSplit(word, absl::ByAnyChar(" \t\n\"'`=,;|&<>()@"), absl::SkipEmpty())) {
-      const size_t before = std::string_view(word.data(), part.data()).find_last_not_of(" \t\"'");
-      (before != std::string_view::npos && word[before] == '>' ? written : names).emplace(part);
-    }
-  }
-  const std::string search_path = command[0].find('/') == std::string::npos ? Variable("PATH") : "";
-  for (const std::string_view folder : Split(search_path, ':')) {
-    if (!files.IsFile(JoinPath(folder, command[0]))) continue;
-    names.insert(JoinPath(folder, command[0]));
-    break;
-  }
-  std::vector<FileInfo> found;
-  for (const std::string& name : names) {
-    if (IsUrl(name) || written.contains(name) || name.starts_with("/dev/") ||
-        name.starts_with("/proc/"))
-      continue;
-    FileInfo info = files.Stat(name).value_or(FileInfo());
-    info.name = name;
-    if (info.size_bytes > 0) found.push_back(std::move(info));
-  }
-  return found;
 }
 
 // A file that was moved into place keeps the time at which it was written.

@@ -31,20 +31,8 @@ class TaskBackend : public Backend {
   absl::Status CheckReady(Work& work) override { return open_->ToolsFor(work.task.task).status(); }
 
   Question QuestionOf(const Work& work) const override {
-    const Task& task = work.task.task;
-    Json options = request_.task_options.overrides, data = task["data"];
-    options.Erase("data");
-    if (data.is_string()) data = files_.Canonical(data.as_string());
-    for (const auto& [field, path] : task["data"].members())
-      data.Set(field, files_.Canonical(path.as_string()));
-    const Json spelling = Json::List({files_.Canonical(task.file), data, task.split,
-                                      task["num_examples"], options, Arithmetic()});
-    std::string label =
-        task.split != "test" && IsPlainFileName(task.split) ? task.split.substr(0, 24) + "-" : "";
-    if (task["num_examples"].is_int()) label += Cat("first", task["num_examples"].as_int(), "-");
-    if (request_.precision != "float32") label += request_.precision + "-";
-    return {HexHash(HashJson(spelling)), HexHash(HashJson(Arithmetic(), work.task.fingerprint)),
-            label};
+    return QuestionOfTask(files_, request_, work, Arithmetic(),
+                          request_.precision == "float32" ? "" : request_.precision);
   }
 
   absl::StatusOr<Basis> BasisOf(Work& work, Ledger& ledger) override {
@@ -61,9 +49,11 @@ class TaskBackend : public Backend {
     const uint64_t task_v1 =
         loaded.fingerprint ^ (tools.chat != nullptr ? tools.chat->fingerprint() : 0);
     const uint64_t model_v1 = HashJson(Json::List({kResultRevision, open_->settings()}), *weights_);
-    return Basis{HexHash(HashJson(Json::List({open_->model_files().settings(), HexHash(*weights_)}),
-                                  measure)),
-                 HexHash(*weights_), HexHash(measure), HexHash(Hash64(HexHash(task_v1), model_v1))};
+    ASSIGN_OR_RETURN(const DecodingRules rules, RulesOf(loaded.task));
+    Json model = Json::List({open_->model_files().settings(), HexHash(*weights_)});
+    if (!rules.empty()) model.Push(rules.followed);
+    return Basis{HexHash(HashJson(model, measure)), HexHash(*weights_), HexHash(measure),
+                 rules.empty() ? HexHash(Hash64(HexHash(task_v1), model_v1)) : ""};
   }
 
   bool StillHolds(Work& work, const LedgerEntry&, const StoredResult& stored) override {
@@ -81,6 +71,8 @@ class TaskBackend : public Backend {
 
   absl::StatusOr<Result> Evaluate(Work& work, const ResultOptions& wanted,
                                   Diagnostics& diagnostics) override {
+    ASSIGN_OR_RETURN(const DecodingRules rules, RulesOf(work.task.task));
+    if (!rules.ignored.empty()) notes_.push_back(NoteOfIgnoredRules(rules.ignored));
     if (!predictor_) {
       absl::StatusOr<std::unique_ptr<Predictor>> made = make_(*open_);
       is_broken_ = !made.ok();
@@ -92,7 +84,7 @@ class TaskBackend : public Backend {
                                      open_->model_files().is_t5x()
                                          ? Tokenizer::DecodeStyle::kMarkUnknown
                                          : Tokenizer::DecodeStyle::kPlain,
-                                     wanted.with_examples};
+                                     wanted.with_examples, &rules};
     RememberingPredictor predictor(*predictor_, wanted.memo);
     ASSIGN_OR_RETURN(const TextTools tools, open_->ToolsFor(work.task.task));
     ASSIGN_OR_RETURN(Result result,
@@ -117,6 +109,13 @@ class TaskBackend : public Backend {
   }
 
  private:
+  // An adapter decodes as its base does.
+  absl::StatusOr<DecodingRules> RulesOf(const Task& task) const {
+    const ModelFiles& model = open_->model_files();
+    if (task.type != TaskType::kGenerate || model.is_t5x()) return DecodingRules();
+    return ReadDecodingRules(files_, model.folders().back(), model.config().vocab_size);
+  }
+
   // The settings that the request, and not the checkpoint or the task, decides.
   Json Arithmetic() const {
     const Json& all = open_->settings();
@@ -134,6 +133,23 @@ class TaskBackend : public Backend {
 };
 
 }  // namespace
+
+Question QuestionOfTask(FileSystem& files, const EvalRequest& request, const Work& work,
+                        const Json& arithmetic, std::string_view way) {
+  const Task& task = work.task.task;
+  Json options = request.task_options.overrides, data = task["data"];
+  options.Erase("data");
+  if (data.is_string()) data = files.Canonical(data.as_string());
+  for (const auto& [field, path] : task["data"].members())
+    data.Set(field, files.Canonical(path.as_string()));
+  const Json spelling = Json::List(
+      {files.Canonical(task.file), data, task.split, task["num_examples"], options, arithmetic});
+  std::string label =
+      task.split != "test" && IsPlainFileName(task.split) ? task.split.substr(0, 24) + "-" : "";
+  if (task["num_examples"].is_int()) label += Cat("first", task["num_examples"].as_int(), "-");
+  if (!way.empty()) label += Cat(way, "-");
+  return {HexHash(HashJson(spelling)), HexHash(HashJson(arithmetic, work.task.fingerprint)), label};
+}
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenTaskBackend(FileSystem& files,
                                                          const EvalRequest& request,

@@ -407,6 +407,14 @@ bool NeedsChoicesAlone(const Task& task) {
   return std::ranges::count(task.metrics, "accuracy_mutual_info") > 0;
 }
 
+bool HasRougeOfOtherScripts(const Task& task, std::span<const Example> examples) {
+  const auto is_rouge = [](const std::string& name) { return name.starts_with("rouge"); };
+  return std::ranges::any_of(task.metrics, is_rouge) &&
+         std::ranges::any_of(examples, [](const Example& example) {
+           return std::ranges::any_of(example.references, HasOtherScript);
+         });
+}
+
 absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
                                             std::span<const Answer> answers) {
   Sheet sheet = {task, examples, answers};

@@ -44,6 +44,7 @@ absl::Status CheckMetrics(const Task& task);
 bool NeedsScoresOnly(std::string_view metric);
 bool NeedsScores(const Task& task);
 bool NeedsChoicesAlone(const Task& task);
+bool HasRougeOfOtherScripts(const Task& task, std::span<const Example> examples);
 
 absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
                                             std::span<const Answer> answers);

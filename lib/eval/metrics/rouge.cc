@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 
+#include "lib/base/regex.h"
 #include "lib/base/strings.h"
 #include "lib/base/utf8.h"
 #include "lib/eval/metrics/words.h"
@@ -11,17 +12,25 @@
 namespace trainyard {
 namespace {
 
-Words RougeWords(std::string_view text) {
+Words RougeWords(std::string_view text, bool any_script) {
+  static const Regex unspaced = *Regex::Compile(
+      R"((?=[\p{L}\p{N}])([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*))");
+  static const Regex gap = *Regex::Compile(R"([^\p{L}\p{M}\p{N}]+)");
   std::string lower = LowerUtf8(text);
+  if (any_script) {
+    lower = gap.Replace(lower, " ").value_or(lower);
+    return SplitWords(unspaced.Replace(lower, " $1 ").value_or(lower));
+  }
   std::ranges::replace_if(
       lower, [](char byte) { return !absl::ascii_isalnum(byte); }, ' ');
   return SplitWords(lower);
 }
 
-std::vector<Words> RougeSentences(std::string_view text) {
+std::vector<Words> RougeSentences(std::string_view text, bool any_script) {
   const std::string lines = ReplaceAll(text, " . ", " .\n");
   std::vector<Words> sentences;
-  for (const std::string_view line : Split(lines, '\n')) sentences.push_back(RougeWords(line));
+  for (const std::string_view line : Split(lines, '\n'))
+    sentences.push_back(RougeWords(line, any_script));
   return sentences;
 }
 
@@ -48,16 +57,25 @@ void MarkCommonSubsequence(const Words& wanted, const Words& predicted, std::vec
 
 }  // namespace
 
+bool HasOtherScript(std::string_view text) {
+  static const Regex other = *Regex::Compile(R"((?![\p{sc:Latin}\p{sc:Common}])\p{L})");
+  const auto has = [&](auto is_it) { return std::ranges::any_of(text, is_it); };
+  if (!has([](char byte) { return !absl::ascii_isascii(byte); })) return false;
+  return !has(absl::ascii_isalnum) || other.FoundIn(text);
+}
+
 std::array<double, 3> RougeScores(std::string_view prediction, std::string_view reference) {
-  const Words predicted = RougeWords(prediction), wanted = RougeWords(reference);
+  const bool any_script = HasOtherScript(reference);
+  const Words predicted = RougeWords(prediction, any_script),
+              wanted = RougeWords(reference, any_script);
   const auto f_score = [&](const NgramCounts& found, size_t order) {
     return FScore(CountOverlap(found, CountNgrams(predicted, order)),
                   static_cast<double>(predicted.size() + 1 - order),
                   static_cast<double>(wanted.size() + 1 - order));
   };
   Words on_subsequences;
-  const std::vector<Words> predicted_sentences = RougeSentences(prediction);
-  for (const Words& sentence : RougeSentences(reference)) {
+  const std::vector<Words> predicted_sentences = RougeSentences(prediction, any_script);
+  for (const Words& sentence : RougeSentences(reference, any_script)) {
     std::vector<bool> marks(sentence.size());
     for (const Words& other : predicted_sentences) MarkCommonSubsequence(sentence, other, marks);
     for (size_t i = 0; i < sentence.size(); ++i) {

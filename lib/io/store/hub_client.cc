@@ -48,8 +48,7 @@ absl::StatusOr<HubSettings> ReadHubSettings(const VariableReader& variable, File
     settings.endpoint = *url;
     while (settings.endpoint.path.ends_with('/')) settings.endpoint.path.pop_back();
   }
-  settings.proxies = {first({"http_proxy", "HTTP_PROXY"}), first({"https_proxy", "HTTPS_PROXY"}),
-                      first({"no_proxy", "NO_PROXY"})};
+  settings.proxies = ProxyVariables::FromEnvironment();
   settings.is_offline =
       ParseYesOrNo(first({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})).value_or(false);
   if (ParseYesOrNo(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")).value_or(false)) return settings;
