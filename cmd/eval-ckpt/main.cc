@@ -6,7 +6,7 @@
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
-#include "lib/eval/stored.h"
+#include "lib/eval/ledger/stored.h"
 #include "lib/io/signals.h"
 #include "lib/io/store/all_files.h"
 

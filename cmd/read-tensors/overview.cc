@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "cmd/read-tensors/verbs.h"
-#include "lib/eval/ledger.h"
+#include "lib/eval/ledger/ledger.h"
 #include "lib/eval/metrics/metrics.h"
 #include "lib/io/path.h"
 #include "lib/trial/report.h"

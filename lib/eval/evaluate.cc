@@ -184,7 +184,8 @@ class TaskEvaluation {
 
   // Up to the first stop, and past any think block.
   std::string OutputText(const Generation& generation, size_t i) {
-    std::string output = generation.text ? *generation.text : tokenizer_.Decode(generation.tokens, options_.style);
+    std::string output =
+        generation.text ? *generation.text : tokenizer_.Decode(generation.tokens, options_.style);
     if (std::optional<std::string> past =
             PastThoughts(generation.tokens, encoded_.inputs[i], options_.style))
       with_thoughts_.emplace(i, std::exchange(output, *std::move(past)));

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "lib/base/diagnostics.h"
-#include "lib/eval/archive.h"
 #include "lib/eval/harness/group_means.h"
+#include "lib/eval/ledger/archive.h"
 #include "lib/eval/selection.h"
 
 namespace trainyard {

@@ -1,4 +1,4 @@
-#include "lib/eval/t5x_files.h"
+#include "lib/eval/ledger/t5x_files.h"
 #include "tests/support/json.h"
 #include "tests/support/memory_file_system.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "lib/base/diagnostics.h"
-#include "lib/eval/ledger.h"
+#include "lib/eval/ledger/ledger.h"
 #include "lib/eval/work.h"
 #include "lib/run/checkpoints.h"
 

@@ -5,7 +5,7 @@
 #include "lib/eval/backends/memo.h"
 #include "lib/eval/backends/tokens_v1.h"
 #include "lib/eval/backends/weights_hash.h"
-#include "lib/eval/t5x_files.h"
+#include "lib/eval/ledger/t5x_files.h"
 #include "lib/io/path.h"
 #include "lib/json/write.h"
 

@@ -1,9 +1,9 @@
-#include "lib/eval/stored.h"
+#include "lib/eval/ledger/stored.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "lib/eval/curves.h"
+#include "lib/eval/ledger/curves.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
 #include "lib/run/checkpoints.h"

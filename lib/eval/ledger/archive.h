@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "lib/eval/t5x_files.h"
+#include "lib/eval/ledger/t5x_files.h"
 #include "lib/run/model_folder.h"
 
 namespace trainyard {

@@ -1,4 +1,4 @@
-#include "lib/eval/t5x_files.h"
+#include "lib/eval/ledger/t5x_files.h"
 
 #include <algorithm>
 #include <cmath>

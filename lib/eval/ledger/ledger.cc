@@ -1,4 +1,4 @@
-#include "lib/eval/ledger.h"
+#include "lib/eval/ledger/ledger.h"
 
 #include <algorithm>
 #include <charconv>

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "lib/eval/curves.h"
+#include "lib/eval/ledger/curves.h"
 #include "lib/formats/checkpoint/tensor_store.h"
 
 namespace trainyard {

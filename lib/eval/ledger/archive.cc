@@ -1,4 +1,4 @@
-#include "lib/eval/archive.h"
+#include "lib/eval/ledger/archive.h"
 
 #include <algorithm>
 

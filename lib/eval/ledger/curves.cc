@@ -1,4 +1,4 @@
-#include "lib/eval/curves.h"
+#include "lib/eval/ledger/curves.h"
 
 #include <filesystem>
 
