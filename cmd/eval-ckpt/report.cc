@@ -86,7 +86,7 @@ Report::Ties Report::TiesOf(const Curve& curve, const Point& best, const Goal& g
   for (const Point& point : curve) {
     if (&point == &best) continue;
     std::optional<bool> is_worse = true;
-    if (point.record["partial"] != true && goal.MeritOf(point.result) > -INFINITY) {
+    if (point.record["beaten_by"].is_null() && goal.MeritOf(point.result) > -INFINITY) {
       is_worse = IsSurelyWorse(point.result, best.result, goal,
                                kDoubt / static_cast<double>(curve.size() - 1));
     }

@@ -12,6 +12,8 @@
 
 namespace trainyard {
 
+struct Heat;  // In compare/heat.h.
+
 // Takes requests, and for each checkpoint and task finds the stored result or makes it.
 // A checkpoint or task that fails is reported, and the rest go on.
 class Evaluator {
@@ -41,7 +43,6 @@ class Evaluator {
     Pick pick;
     uint64_t weights_version = 0;  // In its first round.
   };
-  struct Heat;
 
   static ResultLabel LabelOf(const EvalRequest& request, const Pick& pick, const Work& work);
 
@@ -67,8 +68,8 @@ class Evaluator {
 
   // In evaluator_race.cc.
   void RunRace();
-  absl::Status RunLap(Entrant& entrant, size_t place, std::span<Heat> heats,
-                      std::span<const size_t> running, bool is_first);
+  absl::Status RunLap(Entrant& entrant, size_t place, std::span<Heat* const> heats, bool is_first);
+  absl::Status EnterHeat(Subject& subject, size_t place, Heat& heat, bool is_first);
   absl::Status FinishRace(std::span<const Entrant> entrants, size_t place, std::span<Heat> heats);
 
   FileSystem& files_;

@@ -125,3 +125,18 @@ test_a_race_goes_on_without_a_damaged_checkpoint() {
   exits 2 "${line[@]}" run
   complains "--race needs --best"
 }
+
+test_a_group_races_as_one() {
+  mkdir tasks
+  head -n 40 "$RUN/dates-test.jsonl" >early.jsonl
+  tail -n 30 "$RUN/dates-test.jsonl" >late.jsonl
+  for part in early late; do
+    printf '%s\n' "task: $part" 'dataset_path: json' "dataset_kwargs: {data_files: $part.jsonl}" 'test_split: train' \
+      'doc_to_text: written' 'doc_to_target: iso' 'generation_kwargs: {max_gen_toks: 12}' \
+      'metric_list: [{metric: exact_match}]' >"tasks/$part.yaml"
+  done
+  echo '{group: both, task: [early, late], aggregate_metric_list: [{metric: exact_match}]}' >tasks/both.yaml
+  exits 0 eval-ckpt --task tasks/both.yaml --race --best accuracy "$RUN"/output/checkpoint-{300,900}
+  equal "$(column '"\(.task)/\(.partial)"')" "early/true late/true both/true early/null late/null both/null"
+  equal "$(column 'select(.task == "both").examples') $(column 'select(.task == "both") | .step, .ties[]' best)" "24 70 900"
+}

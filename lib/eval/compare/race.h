@@ -34,9 +34,8 @@ class Race {
   void EndRound();
 
   bool Survives(size_t entrant) const { return entrants_[entrant].state <= kWhole; }
-  // Who was leading when it was dropped, if it was; and its last result.
+  // Who was leading when it was dropped, if it was.
   std::optional<size_t> BeatenBy(size_t entrant) const { return entrants_[entrant].beaten_by; }
-  const Result& ResultOf(size_t entrant) const { return entrants_[entrant].result; }
 
   // False once a round has shown that the task does not report the metric.
   bool has_metric() const { return has_metric_; }

@@ -40,6 +40,9 @@ Json GroupSummary(const TaskGroup& group, const ResultOfTask& results) {
   for (const TaskGroup::Mean& mean : group.means) ReportMean(mean, results, out);
   if (const Json* precision = results.begin()->second.summary.Find("precision"))
     out.Set("precision", *precision);
+  for (const auto& [task, result] : results) {
+    if (result.summary["partial"] == true) out.Set("partial", true);
+  }
   out.Set("tasks", Json::ListOf(group.tasks));
   return out;
 }
