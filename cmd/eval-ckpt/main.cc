@@ -56,6 +56,9 @@ absl::Status EvalCkpt(Context& context, EvalOptions& options) {
   } else {
     context.WhileInputPauses([&] { return evaluator.Watch(); });
     RETURN_IF_ERROR(ForEachPathInput(context, [&](const Job& input) {
+      const std::vector<std::string>& all = context.arguments().operands;
+      const auto own = std::ranges::find(all, TextOr(input.record["path"]));
+      request.upcoming = all.end() - own > 1 ? own[1] : "";
       return EvaluateInput(evaluator, request, input, beneath);
     }));
   }

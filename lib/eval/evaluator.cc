@@ -73,10 +73,11 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
       if (watched_.back().is_done()) watched_.pop_back();
     } else if (lone_checkpoints_++ % request.shard.count == request.shard.index) {
       NoteCheckpointsInside(files_, diagnostics_, request, path);
-      const bool has_next = i + 1 < request.paths.size() && request.shard.count == 1;
+      const std::string& next =
+          i + 1 < request.paths.size() ? request.paths[i + 1] : request.upcoming;
       diagnostics_.Report(VisitCheckpoint(
           request, {path, RunOfCheckpoint(files_, path), StepOfCheckpoint(files_, path)},
-          has_next ? request.paths[i + 1] : ""));
+          request.shard.count == 1 ? next : ""));
     }
   }
   return absl::OkStatus();
@@ -183,7 +184,7 @@ void Evaluator::EvaluateBaseline(const EvalRequest& request) {
   EvalRequest own = request;
   own.paths = {request.baseline};
   own.is_baseline = true;
-  own.mode = own.race = "";
+  own.mode = own.race = own.upcoming = "";
   own.watch = false;
   own.idle_timeout_seconds.reset();
   own.shard = {};

@@ -29,8 +29,9 @@ struct ServerOptions {
 // What to evaluate, and how. An empty text means that nothing has said.
 struct EvalRequest {
   std::vector<std::string> paths;
-  std::string job;   // Its name, if a job asked.
-  std::string mode;  // "specific", "latest" or "all".
+  std::string upcoming;  // The path of the next request, if it is known, to read ahead.
+  std::string job;       // Its name, if a job asked.
+  std::string mode;      // "specific", "latest" or "all".
   std::string output_folder;
   std::vector<std::string> tasks;  // Files or names.
   TaskOptions task_options = {.split = ""};

@@ -94,6 +94,11 @@ absl::StatusOr<uint64_t> ServedPredictor::Probe() {
   const bool is_llama_cpp = model_.engine == Engine::kLlamaCpp;
   Json settings = Json::Object({{"logprobs", 1}});
   settings.Set(is_llama_cpp ? "cache_prompt" : "echo", !is_llama_cpp);
+  if (is_llama_cpp) {  // It fails on a text that is not UTF-8, which a young model may write.
+    std::vector<Token> letter = {0};
+    RETURN_IF_ERROR(tokenizer_.Encode("a", letter));
+    settings.Set("logit_bias", Json::List({Json::List({letter.back(), 1e4})}));
+  }
   // Text is the one prompt that llama-cpp-python's tokens cannot differ on.
   absl::StatusOr<Json> asked = model_.engine != Engine::kLlamaCppPython
                                    ? Complete(prompt, 8, settings)
