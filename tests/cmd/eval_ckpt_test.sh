@@ -424,3 +424,24 @@ test_targets_that_the_vocabulary_cannot_write_are_counted() {
   equal "$(column .unwritable)" 1
   complains "cannot write 1 of 3 targets"
 }
+
+test_each_filter_of_a_harness_task_has_its_metrics() {
+  echo '{"q":"3 May 2001","a":"it was a fine day"}' >rows.jsonl
+  cat >task.yaml <<'YAML'
+task: said
+dataset_path: json
+dataset_kwargs: {data_files: rows.jsonl}
+test_split: train
+doc_to_text: q
+doc_to_target: a
+generation_kwargs: {max_gen_toks: 2, temperature: 1}
+repeats: 3
+metric_list: [{metric: chrf}, {metric: ter}]
+filter_list:
+  - {name: right, filter: [{function: map, default_value: it was a fine day}, {function: majority_vote}]}
+  - {name: wrong, filter: [{function: take_first_k, k: 3}, {function: map, default_value: zzz}]}
+YAML
+  eval-ckpt --examples --task task.yaml --tokenizer "$ROOT/testdata/tokenizers/gpt2.json" "$ROOT/testdata/models/llama3" >out
+  equal "$(column '.metrics | map_values(. + 0) | tojson')" '{"chrf,right":100,"ter,right":0,"chrf,wrong":0,"ter,wrong":100}'
+  equal "$(column '.["prediction,wrong"], .right' example)" 'zzz true'
+}

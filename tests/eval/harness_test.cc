@@ -148,9 +148,14 @@ TEST_CASE("what needs Python is refused by name, unless it is never used", "[har
 
 TEST_CASE("a target that is no choice counts as wrong, with a warning", "[harness]") {
   HarnessFolder folder;
-  CHECK(Must(folder.Examples("doc_to_target: 2"))[0].label == -1);
-  CHECK(folder.warnings == Warnings{"sums: 1 of 1 targets are none of the choices and count as "
-                                    "wrong, the first at t/test.jsonl:1: row 1"});
+  folder.files.Put("t/test.jsonl", R"({"q":"","a":"x","b":"y","right":1.0}
+{"q":"","a":"x","b":"y","right":2})");
+  const std::vector<Example> examples = Must(folder.Examples(""));
+  CHECK((examples[0].label == 1 && examples[1].label == -1));
+  CHECK(folder.warnings == Warnings{"sums: 1 of 2 targets are none of the choices and count as "
+                                    "wrong, first \"2.0\" at t/test.jsonl:2"});
+  CHECK(Outcome(folder.Examples("doc_to_target: -1")) ==
+        "t/more.yaml: no target is one of its choices; the first is \"-1\" at t/test.jsonl:1");
   CHECK(Outcome(folder.Examples("doc_to_target: 2\nmetric_list: [{metric: brier_score}]"))
             .ends_with("the target 2 is none of the choices"));
 }

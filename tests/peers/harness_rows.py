@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from lm_eval.utils import env
-from transformers import AutoTokenizer, MistralConfig, MistralForCausalLM
+from transformers import (
+    AutoTokenizer,
+    MistralConfig,
+    MistralForCausalLM,
+    T5Config,
+    T5ForConditionalGeneration,
+    T5Tokenizer,
+)
 
 WORDS = ["the cat", "sat", "on", "a mat.", "It's", '"red"', "café", "7", "12", "B", "no", "(C)"]
 LETTERS = ["A", "B", "C", "D"]
@@ -140,3 +147,13 @@ def train_model(folder: str) -> None:
         optimizer.zero_grad()
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+
+
+def make_t5(folder: str) -> None:
+    letters = sorted(set("▁".join([*WORDS, *SAID, "QuestionAnswer:FrenchEnglishphrase"])) - {" "})
+    pieces = [(piece, -1.0) for piece in ("<pad>", "</s>", "<unk>", *letters)]
+    T5Tokenizer(vocab=pieces, extra_ids=0).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2}
+    config = T5Config(vocab_size=len(pieces), decoder_start_token_id=0, **sizes)
+    T5ForConditionalGeneration(config).save_pretrained(folder)

@@ -20,7 +20,17 @@ from pathlib import Path
 
 import datasets
 import lm_eval
-from harness_rows import LETTERS, RULES, SAID, find_makers, text, texts, train_model, write_dataset
+from harness_rows import (
+    LETTERS,
+    RULES,
+    SAID,
+    find_makers,
+    make_t5,
+    text,
+    texts,
+    train_model,
+    write_dataset,
+)
 from lm_eval import evaluator
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
@@ -47,6 +57,7 @@ class Case:
     changes: dict = field(default_factory=dict)  # For a file that includes the task's.
     data: str = "repository"
     rows: int = 12
+    model: str = "trained"
 
 
 def said(draw: random.Random) -> str:
@@ -91,6 +102,8 @@ KINDS = [
     Case("mmlu_llama_anatomy", 1, chat=True, fields=MMLU),
     Case("mmlu_flan_cot_zeroshot_anatomy", fields=MMLU),
     Case("bbh_cot_fewshot_snarks", 1, fields={"target": lambda draw: draw.choice("7B")}, rows=3),
+    Case("piqa", 1, fields=LABEL, model="t5"),
+    Case("wmt14-fr-en", fields=SIDES, model="t5"),
     Case("wmdp", fields=MMLU),
     Case("mmlu", 1, fields=MMLU, rows=2),
     Case("piqa", 1, fields=LABEL, changes=metrics("acc_mutual_info", "acc_bytes", "brier_score")),
@@ -194,7 +207,7 @@ def run(case: Case) -> int | None:
         file = "changed.yaml"
     generates = configs[0].get("output_type", "generate_until") == "generate_until"
     theirs = lm_eval.simple_evaluate(
-        MODEL,
+        MODELS[case.model],
         tasks=[file if changes else case.task],
         task_manager=MANAGER,
         num_fewshot=case.shots,
@@ -203,7 +216,7 @@ def run(case: Case) -> int | None:
         gen_kwargs={"max_gen_toks": 32, "do_sample": False, "temperature": 0.0},
         bootstrap_iters=2,
     )
-    options = [f"--num-examples={case.rows}", "--examples", "--task", file, str(FOLDER)]
+    options = [f"--num-examples={case.rows}", "--examples", "--task", file, f"../{case.model}"]
     options += ["--max-new-tokens=32", "--temperature=0"] * generates + ["--chat"] * case.chat
     options += [f"--num-fewshot={case.shots}"] * (case.shots is not None)
     done = subprocess.run(["eval-ckpt", *options], capture_output=True, text=True, check=False)
@@ -237,10 +250,11 @@ def shapes() -> list[Case]:
 
 os.environ["DISABLE_MULTIPROC"] = "1"
 evaluator.add_env_info = lambda results: None  # Which takes seconds.
-FOLDER = Path("trained").resolve()
-if not FOLDER.exists():
-    train_model(str(FOLDER))
-MODEL, MANAGER = HFLM(str(FOLDER), device="cpu", dtype="float32"), TaskManager()
+if not Path("trained").exists():
+    train_model("trained")
+make_t5("t5")
+MODELS = {name: HFLM(name, device="cpu", dtype="float32") for name in ("trained", "t5")}
+MANAGER = TaskManager()
 INDEX = MANAGER.task_index
 counts = {"cases": 0, "metrics": 0, "no_rows_fit": 0, "differ": 0}
 for number, case in enumerate(KINDS if sys.argv[1] == "kinds" else shapes()):

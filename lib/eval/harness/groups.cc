@@ -127,7 +127,7 @@ class GroupWalk {
     for (const Json& member : config["task"].items()) {
       if (++members_ > kMaxGroupMembers)
         return LimitError(path, ": groups have over ", kMaxGroupMembers, " members");
-      const absl::Status status = AddMember(name, member, path, changes, depth + 1);
+      absl::Status status = AddMember(name, member, path, changes, depth + 1);
       if (absl::IsResourceExhausted(status)) return status;
       Keep(path, status);
     }

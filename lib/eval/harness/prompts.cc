@@ -1,6 +1,7 @@
 #include "lib/eval/harness/prompts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "lib/base/numbers.h"
@@ -73,10 +74,12 @@ absl::StatusOr<RowValues> ValuesOfRow(const RowFormat& format, bool has_choices,
   return values;
 }
 
-// To Python, true is the index 1. -1 if it is no index below `size`.
+// To Python, true and 1.0 equal 1. -1 if it is no index below `size`.
 int IndexAmong(const Json& value, size_t size) {
-  const int64_t index = value.is_bool() ? int64_t{value.as_bool()} : IntOr(value, -1);
-  return index >= 0 && static_cast<size_t>(index) < size ? static_cast<int>(index) : -1;
+  const double index = value.is_bool() ? (value.as_bool() ? 1 : 0) : NumberOr(value, -1);
+  const bool is_index =
+      index >= 0 && index < static_cast<double>(size) && index == std::trunc(index);
+  return is_index ? static_cast<int>(index) : -1;
 }
 
 absl::StatusOr<std::string> ChoiceAt(const RowValues& values, const Json& index) {
@@ -100,7 +103,7 @@ absl::StatusOr<Pieces> WorkedExample(const HarnessTask& task, const Json& row) {
   Json question = values.text, answer = values.target;
   if (question.is_int() && !values.choices.empty()) {
     ASSIGN_OR_RETURN(question, ChoiceAt(values, question));
-  } else if ((answer.is_int() || answer.is_bool()) && !values.choices.empty()) {
+  } else if ((answer.is_number() || answer.is_bool()) && !values.choices.empty()) {
     ASSIGN_OR_RETURN(answer, ChoiceAt(values, answer));
   }
   if (!answer.items().empty()) answer = answer.items()[0];
@@ -239,6 +242,19 @@ absl::StatusOr<DatasetRows> ReadPool(FileSystem& files, const HarnessTask& task,
   return pool;
 }
 
+// The harness counts a target that is no choice as wrong. If all are, its score of 0 says nothing.
+absl::Status CheckTargets(const Task& task, std::span<const Example> examples, Warnings& warnings) {
+  const int64_t lost = std::ranges::count(examples, -1, &Example::label);
+  if (lost == 0) return absl::OkStatus();
+  const Example& first = *std::ranges::find(examples, -1, &Example::label);
+  const std::string where = Cat(Quote(first.references[0]), " at ", first.place);
+  if (lost == std::ssize(examples))
+    return InvalidError(task.file, ": no target is one of its choices; the first is ", where);
+  warnings.push_back(Cat(task.name, ": ", lost, " of ", examples.size(),
+                         " targets are none of the choices and count as wrong, first ", where));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Example>> ReadHarnessExamples(FileSystem& files, const Task& task,
@@ -264,12 +280,7 @@ absl::StatusOr<std::vector<Example>> ReadHarnessExamples(FileSystem& files, cons
     status.ok() ? examples.push_back(std::move(example)) : bad_rows.Add(status);
   }
   if (examples.empty()) return At(task.file, bad_rows.first[0]);
-  const auto lost = std::ranges::find(examples, -1, &Example::label);
-  if (task.type == TaskType::kChoice && lost != examples.end()) {
-    warnings.push_back(Cat(task.name, ": ", std::ranges::count(examples, -1, &Example::label),
-                           " of ", examples.size(), " targets are none of the choices and count ",
-                           "as wrong, the first at ", lost->place));
-  }
+  if (task.type == TaskType::kChoice) RETURN_IF_ERROR(CheckTargets(task, examples, warnings));
   return examples;
 }
 

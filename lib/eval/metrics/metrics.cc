@@ -431,6 +431,7 @@ absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Ex
     sheet.answers = under_filter;
     sheet.suffix = under_filter[0].filtered[0].suffix;
     report();
+    sheet.answers = answers;
   }
   RETURN_IF_ERROR(sheet.status);
   sheet.out.tallies.rows = RowHashes(sheet);
