@@ -7,11 +7,11 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/stopwatch.h"
+#include "lib/eval/decoding/thoughts.h"
 #include "lib/eval/harness/harness_task.h"
 #include "lib/eval/harness/prompts.h"
 #include "lib/eval/metrics/metrics.h"
 #include "lib/eval/metrics/training_metrics.h"
-#include "lib/eval/thoughts.h"
 #include "lib/job/job.h"
 #include "lib/json/write.h"
 

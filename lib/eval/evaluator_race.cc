@@ -46,7 +46,7 @@ absl::Status Evaluator::RunLap(Entrant& entrant, size_t place, std::span<Heat* c
   RETURN_IF_ERROR(CheckUnchanged(entrant.pick, entrant.weights_version));
   for (Heat* heat : heats) {
     if (!heat->race.Awaits(place)) continue;
-    const absl::Status status = EnterHeat(subject, place, *heat, is_first);
+    absl::Status status = EnterHeat(subject, place, *heat, is_first);
     PassOnNotes(*subject.backend);
     if (subject.backend->is_broken()) return status;
     diagnostics_.Report(status);
@@ -101,7 +101,7 @@ absl::Status Evaluator::FinishRace(std::span<const Entrant> entrants, size_t pla
           ASSIGN_OR_RETURN(Subject opened, OpenSubject(request, pick));
           subject.emplace(std::move(opened));
         }
-        const absl::Status status = Obtain(*subject, load_.work[leg.task], &memo);
+        absl::Status status = Obtain(*subject, load_.work[leg.task], &memo);
         PassOnNotes(*subject->backend);
         if (subject->backend->is_broken()) return status;
         diagnostics_.Report(status);

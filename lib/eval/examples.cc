@@ -6,8 +6,8 @@
 
 #include "lib/base/numbers.h"
 #include "lib/base/random.h"
+#include "lib/eval/decoding/thoughts.h"
 #include "lib/eval/harness/prompts.h"
-#include "lib/eval/thoughts.h"
 #include "lib/formats/table/record_source.h"
 #include "lib/formats/table/text_records.h"
 #include "lib/job/job.h"

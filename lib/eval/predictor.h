@@ -1,7 +1,7 @@
 #pragma once
 
+#include "lib/eval/decoding/search.h"
 #include "lib/eval/scoring.h"
-#include "lib/eval/search.h"
 
 namespace trainyard {
 

@@ -1,4 +1,4 @@
-"""eval-ckpt --race beside evaluating everything, on a run that it trains: its work and its picks."""
+"""eval-ckpt --race beside evaluating everything, on a run that it trains."""
 
 import json
 import shutil

@@ -36,7 +36,7 @@ test_a_baseline_is_compared_with_but_takes_no_place() {
 }
 
 test_the_best_names_those_that_tie() {
-  copy_run
+  copy_run run
   cp -r run/checkpoint-900 run/checkpoint-1000
   exits 0 eval-ckpt "${TASK[@]}" --type score --metrics loss --mode all --best loss run
   equal "$(column '[.step, .ties, .tied_checkpoints] | tojson' best)" '[900,[1000],["run/checkpoint-1000"]]'
@@ -70,7 +70,7 @@ test_wrong_and_changed_examples() {
 }
 
 test_stored_results_are_shown_with_no_model_task_or_data() {
-  copy_run
+  copy_run run
   write_rows
   views=(--compare --by meta.form --wrong --best loss)
   eval-ckpt "${ROWS[@]}" --mode all "${views[@]}" --output-dir evals run | jq -c 'del(.cached, .curve)' >made
@@ -114,7 +114,7 @@ test_a_race_gives_the_winner_its_whole_result_and_stores_no_other() {
 }
 
 test_a_race_goes_on_without_a_damaged_checkpoint() {
-  copy_run
+  copy_run run
   echo '{}' >run/checkpoint-900/config.json
   line=(eval-ckpt --task "$RUN/dates.yaml" --type score --metrics loss --num-examples 60 --race)
   exits 1 "${line[@]}" --best loss run

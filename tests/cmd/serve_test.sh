@@ -9,8 +9,8 @@ SERVED=(eval-ckpt --data "$ROOT/testdata/models/data.jsonl" --tokenizer "$ROOT/t
 DEAF=(sh -c '(trap "" TERM; exec sleep 60) & echo $$ $! >started; mv started pids; wait' sh {} '{port}')
 
 all_ended() {
-  read -r -a pids <pids
-  for pid in "${pids[@]}"; do
+  read -r -a ids <pids
+  for pid in "${ids[@]}"; do
     ! grep -q -s '^State:.[^Z]' "/proc/$pid/status" || return 1
   done
 }

@@ -1,4 +1,4 @@
-#include "lib/eval/decoding_rules.h"
+#include "lib/eval/decoding/decoding_rules.h"
 
 #include "lib/eval/backends/forward_pass.h"
 #include "lib/formats/table/record_source.h"

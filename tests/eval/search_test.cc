@@ -1,4 +1,4 @@
-#include "lib/eval/search.h"
+#include "lib/eval/decoding/search.h"
 
 #include <cmath>
 #include <map>

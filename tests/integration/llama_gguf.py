@@ -1,4 +1,4 @@
-"""llama_gguf.py FOLDER OUT: a Llama with a byte-level tokenizer, as a float32 GGUF that adds BOS."""
+"""llama_gguf.py FOLDER OUT: a Llama with a byte-level tokenizer, as a GGUF that adds BOS."""
 
 import json
 import sys

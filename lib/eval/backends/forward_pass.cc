@@ -1,7 +1,7 @@
 #include "lib/eval/backends/forward_pass.h"
 
 #include "lib/eval/backends/task_backend.h"
-#include "lib/eval/generation.h"
+#include "lib/eval/decoding/generation.h"
 
 namespace trainyard {
 namespace {

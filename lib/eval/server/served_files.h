@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "lib/eval/decoding_rules.h"
+#include "lib/eval/decoding/decoding_rules.h"
 #include "lib/eval/encoding.h"
 #include "lib/eval/request.h"
 

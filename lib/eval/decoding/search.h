@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lib/base/random.h"
-#include "lib/eval/decoding_rules.h"
+#include "lib/eval/decoding/decoding_rules.h"
 #include "lib/model/transformer.h"
 
 namespace trainyard {

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "lib/eval/decoding/search.h"
 #include "lib/eval/scoring.h"
-#include "lib/eval/search.h"
 
 namespace trainyard {
 

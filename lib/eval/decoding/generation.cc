@@ -1,4 +1,4 @@
-#include "lib/eval/generation.h"
+#include "lib/eval/decoding/generation.h"
 
 #include <algorithm>
 #include <cmath>
