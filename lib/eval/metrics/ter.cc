@@ -116,8 +116,10 @@ std::vector<double> TerCounts(std::string_view prediction,
     const WordIds wanted = numbered(reference);
     WordIds said = numbered(prediction);
     int moves = 0, tried = 0;
-    for (; std::optional<WordIds> moved = AfterBestMove(said, wanted, tried); ++moves)
-      said = *std::move(moved);
+    while (std::optional<WordIds> moved = AfterBestMove(said, wanted, tried)) {
+      said.swap(*moved);
+      ++moves;
+    }
     fewest = std::min<double>(fewest, moves + AlignWords(said, wanted).edits);
     length += static_cast<double>(wanted.size());
   }
