@@ -196,8 +196,7 @@ Command EvalCommand(EvalOptions& options) {
             "eval-ckpt --data dev.jsonl --metrics accuracy,loss runs/a/checkpoint-500",
             "eval-ckpt --mode all --watch --task wmt.yaml --output-dir evals --best bleu runs/a",
             "eval-ckpt --task wmt.yaml --baseline models/t5-small --by domain runs/a runs/b",
-            "eval-ckpt --task t.yaml runs/a --serve -- vllm serve {} --host 127.0.0.1 --port "
-            "{port}",
+            "eval-ckpt --task t.yaml run --serve -- llama-server -m {}/model.gguf --port {port}",
             "eval-ckpt --mode all --output-dir evals runs/a --exec -- python gpu_eval.py {}"},
        .exec_help =
            "let CMD evaluate the checkpoint {}; it prints, last, a JSON object of metrics"};
