@@ -29,7 +29,7 @@ demo: ## Install what is missing, build, and run all six commands on a small run
 test: ## Install what is missing, build, and run the unit and end-to-end tests
 	@scripts/setup build test
 	@$(MAKE) all $(BUILD)/tests/unit
-	@tests/run $(BUILD) --unit tests/cmd/*_test.sh
+	@JOBS=$$(nproc) tests/run $(BUILD) --unit tests/cmd/*_test.sh
 
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 test-sanitized: ## Run the same tests under AddressSanitizer and UBSan

@@ -18,19 +18,16 @@ PackedMatrix::PackedMatrix(Arena& arena, size_t outputs, size_t inputs, Gating g
       panel_width_(Dispatch<ProductKernels>().panel_width),
       panel_count_((outputs + panel_width_ - 1) / panel_width_),
       gating_(gating) {
-  if (inputs % 2 != 0) storage = Storage::kFloat32;
-  const bool in_blocks = storage == Storage::kMxfp4;
+  if (storage == Storage::kBfloat16 && inputs % 2 != 0) storage = Storage::kFloat32;
   const size_t columns = panel_count_ * panel_width_;
-  panels_ = {.storage = storage,
-             .steps = inputs / (storage == Storage::kFloat32 ? 1
-                                : in_blocks                  ? kMxfp4Block
-                                                             : 2),
-             .step_bytes = panel_width_ * (in_blocks ? kMxfp4Block / 2 + 1 : sizeof(float))};
+  panels_ = {.storage = storage, .steps = inputs / InputsPerStep(storage)};
+  panels_.step_bytes =
+      panel_width_ * (storage == Storage::kMxfp4 ? kMxfp4Block / 2 + 1 : column_bytes());
   panels_.data = arena.Allocate<char>(size_bytes());
   panels_.bias = arena.Allocate<float>(columns);
   std::fill_n(panels_.bias, columns, 0.0F);
   if (columns > outputs)
-    std::memset(WordsOf(columns - panel_width_), 0, panels_.steps * panels_.step_bytes);
+    std::memset(StartOf(columns - panel_width_), 0, panels_.steps * panels_.step_bytes);
 }
 
 // In a gated matrix, each panel holds some gates and then their partners.
@@ -46,9 +43,9 @@ size_t PackedMatrix::ColumnOf(size_t output) const {
   return ColumnOfUnit(output % (outputs_ / 2), output >= outputs_ / 2);
 }
 
-float* PackedMatrix::WordsOf(size_t column) const {
-  char* panel = panels_.data + column / panel_width_ * panels_.steps * panels_.step_bytes;
-  return reinterpret_cast<float*>(panel) + column % panel_width_;
+char* PackedMatrix::StartOf(size_t column) const {
+  return panels_.data + column / panel_width_ * panels_.steps * panels_.step_bytes +
+         column % panel_width_ * column_bytes();
 }
 
 void PackedMatrix::Fill(const Block& block) {
@@ -81,41 +78,53 @@ void PackedMatrix::FillUnits(const Block& block, bool is_partner) {
     const size_t unit = block.first_output + done;
     run.data = block.data + done * block.output_stride;
     run.outputs = std::min(block.outputs - done, group - unit % group);
-    FillRun(run, WordsOf(ColumnOfUnit(unit, is_partner)));
+    FillRun(run, StartOf(ColumnOfUnit(unit, is_partner)));
   }
 }
 
-void PackedMatrix::FillRun(const Block& block, float* words) const {
+void PackedMatrix::FillRun(const Block& block, char* start) const {
   const ProductKernels& kernels = Dispatch<ProductKernels>();
-  const bool wide = panels_.storage == Storage::kFloat32;
+  const Storage storage = panels_.storage;
+  thread_local Matrix scratch;
+  Block by_input = block;
   if (block.input_stride == 1 && block.inputs == inputs_) {
     Rows rows = {const_cast<float*>(block.data), block.outputs, inputs_, block.output_stride};
-    if (!wide) {
-      thread_local Matrix narrowed;
-      const Rows pairs = narrowed.Reshape(rows.count, panels_.steps);
+    if (storage == Storage::kBfloat16) {
+      const Rows pairs = scratch.Reshape(rows.count, panels_.steps);
       for (size_t i = 0; i < rows.count; ++i)
-        kernels.narrow_row(panels_.storage, rows[i], inputs_, pairs[i]);
+        kernels.narrow_row(storage, rows[i], inputs_, pairs[i]);
       rows = pairs;
     }
-    return Transpose(rows, words, panel_width_);
+    if (storage != Storage::kFloat16)
+      return Transpose(rows, reinterpret_cast<float*>(start), panel_width_);
+    float* turned = scratch.Reshape(1, inputs_ * rows.count).data;
+    Transpose(rows, turned, rows.count);
+    by_input = {turned, 0, rows.count, 1, 0, inputs_, rows.count};
   }
   for (size_t i = 0; i < block.inputs; ++i) {
     const size_t input = block.first_input + i;
+    char* to = start + input / InputsPerStep(storage) * panels_.step_bytes;
+    const float* values = by_input.data + i * by_input.input_stride;
     float gathered[64];
-    float* values = wide ? words + input * panel_width_ : gathered;
-    for (size_t c = 0; c < block.outputs; ++c)
-      values[c] = block.data[i * block.input_stride + c * block.output_stride];
-    if (wide) continue;
+    if (by_input.output_stride != 1) {
+      for (size_t c = 0; c < block.outputs; ++c) gathered[c] = values[c * by_input.output_stride];
+      values = gathered;
+    }
     uint16_t halves[64 + 16];
-    kernels.narrow_row(panels_.storage, values, block.outputs, halves);
-    char* to = reinterpret_cast<char*>(words + input / 2 * panel_width_) + input % 2 * 2;
-    for (size_t c = 0; c < block.outputs; ++c) std::memcpy(to + 4 * c, &halves[c], 2);
+    if (storage != Storage::kFloat32) kernels.narrow_row(storage, values, block.outputs, halves);
+    if (storage == Storage::kBfloat16) {
+      for (size_t c = 0; c < block.outputs; ++c)
+        std::memcpy(to + 4 * c + input % 2 * 2, &halves[c], 2);
+    } else {
+      std::memcpy(to, storage == Storage::kFloat16 ? static_cast<const void*>(halves) : values,
+                  block.outputs * column_bytes());
+    }
   }
 }
 
 void PackedMatrix::FillMxfp4(size_t output, const char* codes, const char* scales) {
   const size_t column = ColumnOf(output), lane = column % panel_width_;
-  char* step = reinterpret_cast<char*>(WordsOf(column - lane));
+  char* step = StartOf(column - lane);
   for (size_t s = 0; s < panels_.steps; ++s, step += panels_.step_bytes) {
     for (size_t word = 0; word < 4; ++word, codes += 4)
       std::memcpy(step + 4 * (word * panel_width_ + lane), codes, 4);
@@ -169,14 +178,13 @@ PackedMatrix PackedMatrix::Changed(Arena& arena, const PackedMatrix& down, const
 }
 
 void PackedMatrix::CopyOutput(size_t output, float* to) const {
-  const float* from = WordsOf(ColumnOf(output));
-  if (panels_.storage == Storage::kFloat32) {
-    for (size_t input = 0; input < inputs_; ++input) to[input] = from[input * panel_width_];
-    return;
-  }
-  std::vector<char> halves(2 * inputs_);
-  for (size_t s = 0; s < panels_.steps; ++s)
-    std::memcpy(&halves[4 * s], from + s * panel_width_, 4);
+  const char* from = StartOf(ColumnOf(output));
+  const bool wide = panels_.storage == Storage::kFloat32;
+  std::vector<char> halves(wide ? 0 : 2 * inputs_);
+  char* out = wide ? reinterpret_cast<char*>(to) : halves.data();
+  for (size_t s = 0; s < panels_.steps; ++s, from += panels_.step_bytes)
+    column_bytes() == 2 ? std::memcpy(out + 2 * s, from, 2) : std::memcpy(out + 4 * s, from, 4);
+  if (wide) return;
   const WidenKernels& widen = Dispatch<WidenKernels>();
   (panels_.storage == Storage::kBfloat16 ? widen.bfloat16 : widen.float16)(halves.data(), inputs_,
                                                                            to);

@@ -35,8 +35,8 @@ class PackedMatrix {
 
   PackedMatrix() = default;
 
-  // With a bias of zero; Fill must then cover every weight. `storage` is not int8, and an odd
-  // number of inputs is always kept as float32.
+  // With a bias of zero; Fill must then cover every weight. `storage` is not int8, and in place
+  // of bfloat16 an odd number of inputs gets float32.
   PackedMatrix(Arena& arena, size_t outputs, size_t inputs, Gating gating = Gating::kNone,
                Storage storage = Storage::kFloat32);
 
@@ -71,10 +71,11 @@ class PackedMatrix {
  private:
   size_t ColumnOf(size_t output) const;
   size_t ColumnOfUnit(size_t unit, bool is_partner) const;
-  float* WordsOf(size_t column) const;  // Of step 0; the next word is panel_width_ floats on.
+  size_t column_bytes() const { return panels_.storage == Storage::kFloat16 ? 2 : 4; }
+  char* StartOf(size_t column) const;  // In step 0.
   // `block.first_output` counts the gates alone, or the partners, or all of an ungated layer.
   void FillUnits(const Block& block, bool is_partner);
-  void FillRun(const Block& block, float* words) const;
+  void FillRun(const Block& block, char* start) const;
 
   size_t outputs_ = 0, inputs_ = 0, panel_width_ = 0, panel_count_ = 0;
   Gating gating_ = Gating::kNone;

@@ -46,8 +46,13 @@ struct Epilogue {
 };
 
 // Packed weights are a row of panels, each for `panel_width` outputs. A panel is a list of steps,
-// and a step holds each output's weights for one input (float32), for two (16 and 8 bits), or for
-// an MXFP4 block: four rows of 32-bit words, and then the scales.
+// and a step holds each output's weights for this many inputs. An MXFP4 step is four rows of 32-bit
+// words, and then the scales.
+[[gnu::always_inline]] constexpr size_t InputsPerStep(Storage storage) {
+  if (storage == Storage::kMxfp4) return kMxfp4Block;
+  return storage == Storage::kBfloat16 || storage == Storage::kInt8 ? 2 : 1;
+}
+
 struct Panels {
   Storage storage = Storage::kFloat32;
   bool narrows_input = false;  // Whether the input comes as pairs, from narrow_row.

@@ -109,7 +109,7 @@ def needed_operations(work: Workload, answers: list[Any]) -> float:
 
 def main() -> None:
     transformers.logging.disable_progress_bar()
-    peak, isa = shell("./peak").split()
+    peak, isa, _ = shell("./peak").split()
     cores = len(os.sched_getaffinity(0))
     print(f"eval-ckpt: {cores} cores, {isa}, peak {float(peak) / 1e9:.0f} GFLOP/s", flush=True)
     for work, layouts in workloads():

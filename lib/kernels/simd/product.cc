@@ -127,6 +127,7 @@ void Multiply(const ProductBlock& block) {
   if (storage == Storage::kInt8) return MultiplyPanels<Int8Step>(block);
   if (storage == Storage::kFloat32) return MultiplyPanels<Float32Step>(block);
   if (storage == Storage::kBfloat16) return MultiplyPanels<Bfloat16Step>(block);
+  if (storage == Storage::kFloat16) return MultiplyPanels<Float16Step>(block);
   MultiplyPanels<Float32Step, true>(block);
 }
 

@@ -22,14 +22,31 @@ struct Float32Step {
   static Floats MulAdd(Floats a, Floats b, Floats sum) { return hn::MulAdd(a, b, sum); }
 };
 
+constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalfFloats;
+
+struct Float16Step : Float32Step {
+  static constexpr size_t kWeightBytes = 2;
+  static Floats LoadWeights(const char* at, size_t) {
+    return hn::PromoteTo(kF, hn::LoadU(kHalfFloats, reinterpret_cast<const hwy::float16_t*>(at)));
+  }
+};
+
 // Each 32-bit lane holds two bfloat16 weights, which are widened in their register.
 struct Bfloat16Step : Float32Step {
   static constexpr size_t kParts = 2;
   static Floats LoadWeights(const char* at, size_t part) {
+    asm volatile("" : "+r"(at));  // Each part loads anew: no register is free to keep the pairs in.
     const Ints pairs = hn::BitCast(kI, Float32Step::LoadWeights(at, 0));
     return hn::BitCast(kF,
                        part == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(kI, -65536)));
   }
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // Kept in order, or the compiler interleaves the two parts and spills the sums.
+  static Floats MulAdd(Floats a, Floats b, Floats sum) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+#endif
 };
 
 // Each lane of the input holds two int16 numbers, and each weight is two int8 numbers.

@@ -7,13 +7,6 @@
 namespace trainyard {
 namespace {
 
-constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalfFloats;
-
-// `halves` has a float16's bits in each lane, as a signed 16-bit number.
-HWY_INLINE Floats FromFloat16(Ints halves) {
-  return hn::PromoteTo(kF, hn::BitCast(kHalfFloats, hn::DemoteTo(kHalfWords, halves)));
-}
-
 // The low four bits of each lane: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
 HWY_INLINE Floats FromFloat4(Ints code) {
   const Ints size = hn::And(code, hn::Set(kI, 7));
@@ -23,10 +16,6 @@ HWY_INLINE Floats FromFloat4(Ints code) {
                      hn::Mul(hn::ConvertTo(kF, size), Splat(0.5F)),
                      hn::BitCast(kF, hn::ShiftLeft<22>(hn::Add(size, hn::Set(kI, 252)))));
   return hn::Or(value, hn::BitCast(kF, sign));
-}
-
-constexpr size_t InputsPerStep(Storage storage) {
-  return storage == Storage::kFloat32 ? 1 : storage == Storage::kMxfp4 ? kMxfp4Block : 2;
 }
 
 // Writes `steps` steps, from `at` on, as [inputs][kPanelWidth]. Not for int8.
@@ -47,8 +36,7 @@ void WidenSteps(const Panels& from, const char* at, size_t steps, float* out) {
         for (size_t part = 0; part < 2; ++part)
           store(part, Bfloat16Step::LoadWeights(at + 4 * c, part));
       } else if (storage == Storage::kFloat16) {
-        store(0, FromFloat16(hn::ShiftRight<16>(hn::ShiftLeft<16>(words(c)))));
-        store(1, FromFloat16(hn::ShiftRight<16>(words(c))));
+        store(0, Float16Step::LoadWeights(at + 2 * c, 0));
       } else {
         const auto* exponents = reinterpret_cast<const uint8_t*>(at) + 16 * kPanelWidth + c;
         const Floats scale =
