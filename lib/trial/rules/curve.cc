@@ -33,9 +33,9 @@ Stretch ScalarCurve::Between(size_t begin, size_t end) const {
           static_cast<double>(deviations / std::max(1.0L, count - 1)), static_cast<double>(count)};
 }
 
-double ScalarCurve::Noise(size_t end) const {
+double ScalarCurve::Noise(size_t end, size_t most) const {
   std::vector<double> jumps;
-  for (size_t i = end - std::min<size_t>(end - 1, 100); i < end; ++i)
+  for (size_t i = end - std::min<size_t>(end - 1, most); i < end; ++i)
     jumps.push_back(std::abs(values[i] - values[i - 1]));
   // Of normal noise, 70% of the jumps are under 1.466 deviations.
   return jumps.empty() ? INFINITY : Quantile(jumps, 0.7) / 1.466 * (1 + 4.0 / jumps.size());

@@ -22,9 +22,9 @@ class ScalarCurve {
   size_t size() const { return values.size(); }
   size_t CountUpTo(int64_t step) const;
   Stretch Between(size_t begin, size_t end) const;
-  // The deviation of one point, from the jumps between the last hundred neighbours before `end`. A
+  // The deviation of one point, from the jumps between the last `most` neighbours before `end`. A
   // trend or a spike hardly moves it. It errs high where points are few.
-  double Noise(size_t end) const;
+  double Noise(size_t end, size_t most = 100) const;
 
   const Track* track = nullptr;
   bool is_evaluation = false;

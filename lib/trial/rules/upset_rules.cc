@@ -115,7 +115,9 @@ class LossSpike : public LogLossRule<double> {
     const double level = Quantile(before.last(kForLevel), 0.5), jump = value - level;
     const auto stands_out = [&] {
       // The noise of a level of few points adds to that of the point.
-      if (jump <= 1.25 * Number("threshold") * curve.Noise(at)) return false;
+      // As a loss falls, its noise may grow in proportion to it, so the latest counts too.
+      const double noise = std::max(curve.Noise(at), curve.Noise(at, 20));
+      if (jump <= 1.25 * Number("threshold") * noise) return false;
       const auto window = before.last(std::min<size_t>(at, Number("window")));
       return jump > 1.5 * largest || IsLarge(curve, std::ranges::max(window), value - jump / 4);
     };
