@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/formats/streaming/mds_index.h"
+#include "lib/formats/table/split_slice.h"
 #include "lib/formats/table/table_folder.h"
 #include "lib/io/path.h"
 #include "lib/loader/held_out.h"
@@ -103,21 +104,35 @@ absl::Status AddRowShards(const std::string& given, std::string_view split, cons
   return absl::OkStatus();
 }
 
-// The rows are counted now, so that the same ones are kept in whatever order the shards are read.
-void KeepFirstRows(FileSystem& files, uint64_t left, const RowDecoder& decoder,
-                   std::vector<RowShard>& shards) {
-  for (size_t i = 0; i + 1 < shards.size(); ++i) {
-    const auto dataset = NewRowDataset(files, {shards[i]}, decoder);
-    const TicketStream stream = dataset->Stream(0);
+uint64_t CountRows(FileSystem& files, const RowShard& shard, const RowDecoder& decoder,
+                   uint64_t most) {
+  const auto dataset = NewRowDataset(files, {shard}, decoder);
+  const TicketStream stream = dataset->Stream(0);
+  uint64_t rows = 0;
+  for (Ticket ticket; rows < most && stream(ticket).value_or(true);) ++rows;
+  return rows;
+}
+
+// Keeps those of the split's slice, up to max_samples. The rows are counted now, so that the same
+// ones are kept in whatever order the shards are read.
+absl::Status KeepChosenRows(FileSystem& files, const Json& config, const RowDecoder& decoder,
+                            std::vector<RowShard>& shards) {
+  const auto count_all = [&] {
     uint64_t rows = 0;
-    for (Ticket ticket; rows < left && stream(ticket).value_or(false);) ++rows;
-    if (rows == left) {
-      shards.resize(i + 1);
-    } else {
-      left -= rows;
-    }
+    for (const RowShard& shard : shards) rows += CountRows(files, shard, decoder, UINT64_MAX);
+    return rows;
+  };
+  ASSIGN_OR_RETURN(RowRange left, RowsOfSlice(SplitOf(config), count_all));
+  if (const Json& most = config["max_samples"]; most.is_int())
+    left.end = std::min<uint64_t>(left.end, left.first + most.as_int());
+  for (size_t i = 0; i < shards.size() && (left.first > 0 || left.end < UINT64_MAX); ++i) {
+    shards[i].chosen = left;
+    if (i + 1 == shards.size()) break;
+    const uint64_t rows = CountRows(files, shards[i], decoder, left.end);
+    if (rows == left.end) shards.resize(i + 1);
+    left = {left.first - std::min(left.first, rows), left.end - (left.end < UINT64_MAX ? rows : 0)};
   }
-  shards.back().most_rows = left;
+  return absl::OkStatus();
 }
 
 // With no job to say so, plain text is packed. Stored ids need no tokenizer.
@@ -172,7 +187,7 @@ RowDecoder DecoderOf(const std::shared_ptr<std::shared_ptr<const Samples>>& hold
 absl::Status OpenRows(const Json& config, const Opening& opening, LoaderPlan& plan) {
   std::vector<RowShard> shards;
   for (const Json& path : config["data_dir"].items()) {
-    RETURN_IF_ERROR(AddRowShards(path.as_string(), SplitOf(config), opening, shards));
+    RETURN_IF_ERROR(AddRowShards(path.as_string(), WithoutSlice(SplitOf(config)), opening, shards));
   }
   if (shards.empty()) {  // `check` has been told of each that is missing.
     plan.parts.push_back({NewRowDataset(*plan.files, {}, {})});
@@ -205,9 +220,7 @@ absl::Status OpenRows(const Json& config, const Opening& opening, LoaderPlan& pl
                 : shards[0].format == DataFormat::kMds      ? "mds"
                 : shards[0].format == DataFormat::kTar      ? "webdataset"
                                                             : "table";
-  if (const Json& most = config["max_samples"]; most.is_int()) {
-    KeepFirstRows(opening.store, most.as_int(), decoder, shards);
-  }
+  RETURN_IF_ERROR(KeepChosenRows(opening.store, config, decoder, shards));
   plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), std::move(decoder))});
   if (const SampleRules& rules = samples->rules();
       rules.hold_out.size > 0 && rules.is_for_job && plan.new_batcher)

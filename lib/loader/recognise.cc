@@ -6,6 +6,7 @@
 #include "lib/formats/checkpoint/npy.h"
 #include "lib/formats/checkpoint/token_files.h"
 #include "lib/formats/image/image.h"
+#include "lib/formats/table/split_slice.h"
 #include "lib/formats/table/table_folder.h"
 #include "lib/formats/table/tf_example.h"
 #include "lib/formats/wire/tfrecord.h"
@@ -126,9 +127,11 @@ absl::Status OpenRecognised(const Json& config, const Opening& opening, LoaderPl
   DataOpener* first = nullptr;
   for (const Json& path : config["data_dir"].items()) {
     const absl::StatusOr<DataOpener*> opener =
-        OpenerOf(opening.store, path.as_string(), SplitOf(config));
+        OpenerOf(opening.store, path.as_string(), WithoutSlice(SplitOf(config)));
     if (first == nullptr) {
       ASSIGN_OR_RETURN(first, opener);
+      if (first != OpenRows && WithoutSlice(SplitOf(config)) != SplitOf(config))
+        return UnsupportedError(path.as_string(), ": only a table's split may have a slice");
     } else if (opener.value_or(first) !=
                first) {  // A path that tells nothing is read as the first.
       return InvalidError(path.as_string(), ": is another kind of data than ",

@@ -77,10 +77,11 @@ class RowDataset : public Dataset {
         : shard.format == DataFormat::kJsonLines ? StreamLines(files_, shard.path)
         : shard.format == DataFormat::kTfRecord  ? StreamTfRecords(files_, shard.path)
                                                  : StreamTable(files_, shard.path, decode_);
-    return [this, number, &shard, next = std::move(opened), record = uint64_t{0}, ended = false,
-            is_damaged = false](Ticket& ticket) mutable -> absl::StatusOr<bool> {
+    TicketStream all = [this, number, &shard, next = std::move(opened), record = uint64_t{0},
+                        ended = false,
+                        is_damaged = false](Ticket& ticket) mutable -> absl::StatusOr<bool> {
       ticket = {this, number, record++};
-      if (std::exchange(ended, true) || ticket.record >= shard.most_rows) return false;
+      if (std::exchange(ended, true) || ticket.record >= shard.chosen.end) return false;
       RETURN_IF_ERROR(next.status());
       absl::StatusOr<bool> found = (*next)(ticket);
       ended = found.ok() && !*found;
@@ -92,6 +93,12 @@ class RowDataset : public Dataset {
       return absl::OutOfRangeError(Cat(shard.path, ": has ", ticket.record,
                                        " rows, but its index lists ",
                                        shard.listed_rows.value_or(0)));
+    };
+    if (shard.chosen.first == 0) return all;
+    return [all = std::move(all), first = shard.chosen.first](Ticket& ticket) {
+      absl::StatusOr<bool> found = all(ticket);
+      while (found.value_or(false) && ticket.record < first) found = all(ticket);
+      return found;
     };
   }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/formats/table/split_slice.h"
 #include "lib/loader/recognise.h"
 
 namespace trainyard {
@@ -16,7 +17,7 @@ struct RowShard {
   std::string path;
   DataFormat format = DataFormat::kNone;  // JSON lines and TFRecord are parsed by the workers.
   std::optional<uint64_t> listed_rows;    // By an index, which the end of the shard is held to.
-  uint64_t most_rows = UINT64_MAX;        // Those after are not read.
+  RowRange chosen;                        // The others are passed over.
   // If set, its stream gives each ticket's content, which is taken as the row.
   std::function<absl::StatusOr<TicketStream>(FileSystem&)> open;
 };

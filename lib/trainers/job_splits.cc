@@ -29,8 +29,7 @@ std::vector<SplitOfData> TrainingSplits(const Job& job) {
       next = i + 1;
       break;
     }
-    // A slice, as in train[:10%], is not taken.
-    splits.push_back({std::move(data), std::string(split.substr(0, split.find('[')))});
+    splits.push_back({std::move(data), std::string(split)});
   }
   return splits;
 }

@@ -12,7 +12,7 @@ namespace trainyard {
 
 struct SplitOfData {
   DataSet data;
-  std::string split;  // Empty if the config names none.
+  std::string split;  // Empty if the config names none. It may have a slice.
 };
 
 std::vector<SplitOfData> TrainingSplits(const Job& job);

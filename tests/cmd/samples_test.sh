@@ -165,3 +165,19 @@ test_a_bad_row_leaves_the_rest_in_all_three_commands() {
   holds err rows.jsonl:2: rows.jsonl:3:
   equal "$(jq -c '[.examples, .bad_rows]' out)" '[2,2]'
 }
+
+# The rows are those that datasets 5.2 gives for each slice of 25.
+test_a_slice_of_a_split_takes_the_rows_that_datasets_does() {
+  make_models
+  mkdir data
+  seq 0 24 | jq -c '{text: "row \(.)"}' | split -l 10 -d --additional-suffix -of-03.jsonl - data/train-
+  local slice first end
+  while read -r slice first end; do
+    echo "{base_model: bytes, sequence_len: 64, datasets: [{path: data, type: completion, split: 'train$slice'}]}" >job.yaml
+    equal "$(estimate job.yaml | jq .estimate.tokens.samples)" $((end - first))
+    equal "$(bench-loader batches --data data --split "train$slice" </dev/null 2>err | jq -r '.text[]')" \
+      "$(seq -f 'row %g' "$first" $((end - 1)))"
+  done <<<$'[:10%] 0 2\n[10%:30%] 2 8\n[-30%:] 17 25\n[:-4] 0 21\n[20:1_000] 20 25\n[50:70%] 12 18'
+  exits 1 bench-loader batches --data data --split 'train[5]'
+  complains 'a slice is written as'
+}

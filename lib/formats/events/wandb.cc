@@ -23,6 +23,7 @@ struct WandbItem {
   std::string key;  // Nested keys are joined by dots.
   std::string_view json;
   std::optional<double> number;
+  uint32_t curve = 0;  // Of the last item in its place, since rows mostly repeat their keys.
 
   void Parse(std::string_view message) {
     key.clear();
@@ -134,10 +135,12 @@ class WandbRecords {
     });
     std::ranges::sort(media);
     const size_t first = run_.values.size();
-    for (const WandbItem& item : std::span(items_).first(count)) {
+    for (WandbItem& item : std::span(items_).first(count)) {
       const auto after = std::ranges::upper_bound(media, item.key);
       if (after != media.begin() && item.key.starts_with(after[-1])) continue;
-      const uint32_t curve = run_.CurveNamed(item.key);
+      if (item.curve >= run_.curves.size() || run_.curves[item.curve] != item.key)
+        item.curve = run_.CurveNamed(item.key);
+      const uint32_t curve = item.curve;
       if (latest_.size() <= curve) latest_.resize(curve + 1, NAN);
       run_.values.push_back({0, wall_time, latest_[curve] = *item.number, curve});
     }
@@ -173,6 +176,8 @@ absl::Status ReadWandbFile(FileSystem& files, const std::string& path, TrackedRu
   if (id.starts_with("run-")) id.remove_prefix(4);
   if (runs.empty() || runs.back().name != id) runs.emplace_back().name = id;
   TrackedRun& run = runs.back();
+  constexpr uint64_t kUsualValueBytes = 32, kMostReserved = 1 << 24;
+  run.values.reserve(std::min(file->size_bytes() / kUsualValueBytes, kMostReserved));
   WandbRecords records(run);
   std::optional<std::string> begun;
   for (uint64_t at = kWandbHeaderBytes; at + kWandbHeaderBytes <= file->size_bytes();) {

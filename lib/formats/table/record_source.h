@@ -43,7 +43,8 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenRecords(FileSystem& files, std
                                                           bool takes_bytes = false);
 
 // The same, but a folder gives the rows of its files for `split` (see table_folder.h), one file
-// after another, and may add to `notes`. Borrows `files`.
+// after another, and may add to `notes`. A slice takes some rows (see split_slice.h), of a file
+// too. Borrows `files`.
 absl::StatusOr<std::unique_ptr<RecordSource>> OpenSplit(FileSystem& files, const std::string& path,
                                                         std::string_view split,
                                                         const ColumnFilter& wanted,
