@@ -1,4 +1,4 @@
-"""sharded_model.py: saves the folder `model` from three ranks, as FSDP and each stage of ZeRO do."""
+"""sharded_model.py: saves the folder `model` from three ranks, as FSDP and ZeRO 1 to 3 do."""
 
 import os
 

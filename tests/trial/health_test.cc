@@ -128,7 +128,7 @@ TEST_CASE("real runs raise no false alarm, and few faults are missed", "[health]
     const Rates rates = RatesOn(RecordedRuns(name));
     INFO(rates.mistakes);
     CHECK(rates.false_alarms == 0);
-    CHECK(rates.caught >= 0.85 * rates.broken);
+    CHECK(rates.caught >= 0.9 * rates.broken);
   }
 }
 

@@ -70,7 +70,7 @@ absl::Status AddListedShards(std::vector<RowShard> shards, RowDecoder decoder, c
     uint64_t left =
         rows < static_cast<uint64_t>(plan.batch_size) ? rows : rows - rows % plan.batch_size;
     for (RowShard& shard : shards) {
-      if (shard.listed_rows > left) shard.most_rows = left;
+      if (shard.listed_rows > left) shard.chosen.end = left;
       left -= std::min(left, shard.listed_rows.value_or(0));
     }
   }
