@@ -126,9 +126,9 @@ absl::Status KeepChosenRows(FileSystem& files, const Json& config, const RowDeco
   if (const Json& most = config["max_samples"]; most.is_int())
     left.end = std::min<uint64_t>(left.end, left.first + most.as_int());
   for (size_t i = 0; i < shards.size() && (left.first > 0 || left.end < UINT64_MAX); ++i) {
+    const uint64_t rows =
+        i + 1 < shards.size() ? CountRows(files, shards[i], decoder, left.end) : 0;
     shards[i].chosen = left;
-    if (i + 1 == shards.size()) break;
-    const uint64_t rows = CountRows(files, shards[i], decoder, left.end);
     if (rows == left.end) shards.resize(i + 1);
     left = {left.first - std::min(left.first, rows), left.end - (left.end < UINT64_MAX ? rows : 0)};
   }

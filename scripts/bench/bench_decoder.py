@@ -82,7 +82,7 @@ def run_ours(work: Work) -> tuple[float, float, list[Any]]:
     """The median seconds, the peak memory over the checkpoint's size, and the answers."""
     rows = ({"inputs": TOKENIZER.decode(ids), "targets": "it"} for ids in work.prompts())
     Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    task = {"max_new_tokens": work.new} if work.new else {"type": "score"}
+    task: dict[str, Any] = {"max_new_tokens": work.new} if work.new else {"type": "score"}
     Path("task.json").write_text(
         json.dumps({"data": "rows.jsonl", "max_input_tokens": 8000, **task})
     )
@@ -158,9 +158,8 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     operations, isa, bandwidth = shell("./peak").split()
-    print(
-        f"eval-ckpt: {isa}, {float(operations) / 1e9:.0f} GFLOP/s, {float(bandwidth) / 1e9:.0f} GB/s"
-    )
+    giga = [round(float(rate) / 1e9) for rate in (operations, bandwidth)]
+    print(f"eval-ckpt: {isa}, peak {giga[0]} GFLOP/s and {giga[1]} GB/s", flush=True)
     for work in WORK:
         if not wanted(work.title):
             continue
@@ -175,7 +174,8 @@ def main() -> None:
         )
         assert agree >= (0.9 if work.precision == "float32" else 0.5), f"{agree:.0%} agree"
         least, limit = least_seconds(work, float(operations), float(bandwidth))
-        note = f"{agree:.0%} agree; {least / seconds:.0%} of the limit of {limit}; memory {memory:.2f} x"
+        note = f"{agree:.0%} agree; {least / seconds:.0%} of the limit of {limit}"
+        note += f"; memory {memory:.2f} x the checkpoint"
         report(
             work.title, seconds, {"llama.cpp" if is_llama else "transformers": peer_seconds}, note
         )

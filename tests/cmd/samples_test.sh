@@ -179,5 +179,5 @@ test_a_slice_of_a_split_takes_the_rows_that_datasets_does() {
       "$(seq -f 'row %g' "$first" $((end - 1)))"
   done <<<$'[:10%] 0 2\n[10%:30%] 2 8\n[-30%:] 17 25\n[:-4] 0 21\n[20:1_000] 20 25\n[50:70%] 12 18'
   exits 1 bench-loader batches --data data --split 'train[5]'
-  complains 'a slice is written as'
+  holds err 'a slice is written as'
 }
