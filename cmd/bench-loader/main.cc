@@ -12,7 +12,6 @@ absl::Status BenchLoader(Context& context, LoaderOptions& options) {
   const std::string& verb = context.arguments().verb;
   const std::vector<std::string>& operands = context.arguments().operands;
   RETURN_IF_ERROR(options.Resolve(context.arguments()));
-  context.out().SetTableView(LoaderTableView);
   if (verb == "list")
     return operands.empty() ? PrintProcessors(context, {})
                             : UsageError("list takes no operand; see the verb info");
@@ -49,6 +48,6 @@ int main(int argc, char** argv) {
   trainyard::LoaderOptions options;
   trainyard::AllFiles files;
   return RunCommand(
-      BenchLoaderCommand(options), static_cast<int>(words.size()), argv, files,
-      [&](trainyard::Context& context) { return trainyard::BenchLoader(context, options); });
+      BenchLoaderCommand(options), trainyard::LoaderViews(), static_cast<int>(words.size()), argv,
+      files, [&](trainyard::Context& context) { return trainyard::BenchLoader(context, options); });
 }

@@ -34,8 +34,6 @@ Json BenchRow(const Json& loader) {
   return row;
 }
 
-}  // namespace
-
 Json LoaderTableView(const Json& record) {
   if (record["kind"] == "job") {
     Json rows = Json::List();
@@ -51,6 +49,12 @@ Json LoaderTableView(const Json& record) {
     parts.push_back(Cat("≤", bin["max_tokens"].as_int(), ": ", bin["samples"].as_int()));
   if (!parts.empty()) row.Set("lengths", Join(parts, ", "));
   return row;
+}
+
+}  // namespace
+
+RecordViews LoaderViews() {
+  return {{"job.bench", "dataset", "finding", "batch", "processor", "field"}, LoaderTableView};
 }
 
 }  // namespace trainyard

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/cli/context.h"
+#include "lib/cli/saved_records.h"
 #include "lib/loader/benchmark.h"
 #include "lib/loader/job_loaders.h"
 
@@ -56,7 +56,6 @@ inline JobLoaders LoadersOf(Context& context, const BenchOptions& options, const
 absl::Status AddTiming(const absl::StatusOr<Timing>& timing, Json& entry);
 Json ShapeRecord(const KeyShape& key);
 
-// What a table shows of any of these records.
-Json LoaderTableView(const Json& record);
+RecordViews LoaderViews();
 
 }  // namespace trainyard

@@ -25,6 +25,7 @@ struct DecodeOptions {
 };
 
 Json DecodedTableRow(const Json& job) {
+  if (job["kind"] == "file") return Json::Object({{"name", job["name"]}, {"path", job["path"]}});
   Json rows = Json::List({Json::Object({{"setting", "name"}, {"value", job["name"]}})});
   for (const Section* section : SettingSections()) {
     for (const auto& [key, value] : job[section->name].members()) {
@@ -110,7 +111,6 @@ class JobWriter {
 absl::Status Decode(Context& context, DecodeOptions& options) {
   const std::vector<std::string>& after = context.arguments().after_dashes;
   if (!after.empty() && IsElasticDlCommand(after[0])) options.jobs.elasticdl = after;
-  if (options.split_folder.empty()) context.out().SetTableView(DecodedTableRow);
   JobWriter writer(context, options);
   return ForEachJob(context, options.jobs, [&](Job& job) { return writer.Write(job); });
 }
@@ -142,6 +142,6 @@ int main(int argc, char** argv) {
           "decode-config --gin_file=eval.gin --gin.CHECKPOINT_PATH=\\'run/checkpoint_5\\'"}};
   AddJobOptions(command, options.jobs);
   AllFiles files(AllFiles::Reach::kHub);
-  return RunCommand(command, argc, argv, files,
+  return RunCommand(command, {{"job", "file"}, DecodedTableRow}, argc, argv, files,
                     [&](Context& context) { return Decode(context, options); });
 }

@@ -68,7 +68,7 @@ int main(int argc, char** argv) {
   options.estimator.learned.regression_file = Variable("ESTIMATOR_MODEL_PATH");
   options.launcher_folder = Variable("ESTIMATOR_OUTPUT_PATH");
   AllFiles files(AllFiles::Reach::kHub);
-  return RunCommand(command, argc, argv, files, [&](Context& context) {
+  return RunCommand(command, EstimateViews(), argc, argv, files, [&](Context& context) {
     if (!options.chat_template.empty()) {
       options.jobs.changes.push_back(
           Cat("model.chat_template=", ToJsonText(options.chat_template)));

@@ -139,12 +139,29 @@ absl::Status ListGpus(Output& out, const GpuList& gpus) {
   return absl::OkStatus();
 }
 
+// The parts of one job are drawn together.
+absl::Status WriteSavedEstimates(Output& out, const std::vector<Json>& records) {
+  for (auto next = records.begin(); next != records.end();) {
+    const auto end = std::find_if(next, records.end(), [&](const Json& record) {
+      return record["kind"] != "part" || record["job"] != (*next)["job"];
+    });
+    RETURN_IF_ERROR(end == next ? out.Write(*next) : out.WriteAside(DrawPartRecords({next, end})));
+    next = std::max(end, next + 1);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+RecordViews EstimateViews() {
+  return {{"job.estimate", "part", "loser", "score", "calibration", "model", "gpu"},
+          EstimateTableRow,
+          WriteSavedEstimates};
+}
 
 absl::Status RunEstimate(Context& context, const EstimateOptions& options) {
   ASSIGN_OR_RETURN(const auto estimator,
                    Estimator::Create(context.files(), context, options.estimator));
-  context.out().SetTableView(EstimateTableRow);
   const std::string& verb = context.arguments().verb;
   if (verb == "job") return EstimateJobs(context, options, *estimator);
   if (verb == "explain") return ExplainJobs(context, options, *estimator);

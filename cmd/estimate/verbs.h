@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/cli/job_input.h"
+#include "lib/cli/saved_records.h"
 #include "lib/estimate/search.h"
 
 namespace trainyard {
@@ -15,6 +16,7 @@ struct EstimateOptions {
   std::string launcher_folder;
 };
 
+RecordViews EstimateViews();
 absl::Status RunEstimate(Context& context, const EstimateOptions& options);
 
 }  // namespace trainyard

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cmd/eval-ckpt/options.h"
+#include "cmd/eval-ckpt/records.h"
 #include "cmd/eval-ckpt/report.h"
 #include "cmd/eval-ckpt/t5x_flags.h"
 #include "lib/cli/path_input.h"
@@ -91,8 +92,8 @@ int main(int argc, char** argv) {
       trainyard::TakeT5xFlags(files, {argv, argv + argc});
   std::vector<char*> kept = {argv[0]};
   for (size_t i = 1; words.ok() && i < words->size(); ++i) kept.push_back((*words)[i].data());
-  return RunCommand(EvalCommand(options), static_cast<int>(kept.size()), kept.data(), files,
-                    [&](trainyard::Context& context) {
+  return RunCommand(EvalCommand(options), trainyard::EvalViews(), static_cast<int>(kept.size()),
+                    kept.data(), files, [&](trainyard::Context& context) {
                       RETURN_IF_ERROR(words.status());
                       return trainyard::EvalCkpt(context, options);
                     });

@@ -85,4 +85,21 @@ Json ShownInTable(Json record) {
   return record;
 }
 
+std::string MarkOfStanding(bool is_best, bool is_tie, std::string_view metric) {
+  return is_best ? Cat("← ", metric) : is_tie ? "ties" : "";
+}
+
+absl::Status WriteAfterTable(Output& out, std::vector<Json> records) {
+  std::ranges::stable_sort(records, {}, [](const Json& record) {
+    return std::tuple(record["kind"] != "group", !record["field"].is_null(),
+                      TextOr(record["task"]));
+  });
+  for (size_t i = 0; i < records.size(); ++i) {
+    if (i > 0 && records[i]["field"].is_null() != records[i - 1]["field"].is_null())
+      RETURN_IF_ERROR(out.WriteText(""));
+    RETURN_IF_ERROR(out.Write(records[i]));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace trainyard

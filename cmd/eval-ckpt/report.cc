@@ -11,9 +11,7 @@
 namespace trainyard {
 
 Report::Report(Context& context, std::string_view best, bool live, const ViewOptions& views)
-    : out_(context.out()), goal_(Goal::Parse(best)), views_(views, goal_, context), live_(live) {
-  out_.SetTableView(ShownInTable);
-}
+    : out_(context.out()), goal_(Goal::Parse(best)), views_(views, goal_, context), live_(live) {}
 
 absl::Status Report::Add(const ResultLabel& label, const Result& result) {
   Json record = LabelledRecord("metrics", label, result.summary);
@@ -108,8 +106,7 @@ absl::Status Report::WriteTable(const Curve& curve) {
   for (const Point& point : curve) {
     Json row = RowOfResult(point.record);
     const bool is_tie = ties && std::ranges::count(*ties, &point) > 0;
-    if (best != nullptr)
-      row.Set("best", &point == best ? "← " + goal.metric : is_tie ? "ties" : "");
+    if (best != nullptr) row.Set("best", MarkOfStanding(&point == best, is_tie, goal.metric));
     RETURN_IF_ERROR(out_.Write(row));
   }
   return absl::OkStatus();
@@ -143,15 +140,7 @@ absl::Status Report::Finish() {
       for (const auto& [key, value] : point.record["metrics"].members()) known.insert(key);
     }
   }
-  std::ranges::stable_sort(after_table_, {}, [](const Json& record) {
-    return std::tuple(record["kind"] != "group", !record["field"].is_null(),
-                      TextOr(record["task"]));
-  });
-  for (size_t i = 0; i < after_table_.size(); ++i) {
-    if (i > 0 && after_table_[i]["field"].is_null() != after_table_[i - 1]["field"].is_null())
-      RETURN_IF_ERROR(out_.WriteText(""));
-    RETURN_IF_ERROR(out_.Write(after_table_[i]));
-  }
+  RETURN_IF_ERROR(WriteAfterTable(out_, std::move(after_table_)));
   if (goal_.metric.empty() || curves_.empty() || !has_all_) return absl::OkStatus();
   if (!known.contains(goal_.metric)) return UsageError("--best: ", NotOneOf(goal_.metric, known));
   bool found = false;

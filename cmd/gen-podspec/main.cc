@@ -91,6 +91,6 @@ int main(int argc, char** argv) {
   std::vector<char*> words(argv, argv + argc);
   options.jobs.elasticdl = TakeElasticDlWords(command, words);
   AllFiles files(AllFiles::Reach::kHub);
-  return RunCommand(command, static_cast<int>(words.size()), words.data(), files,
+  return RunCommand(command, LaunchViews(), static_cast<int>(words.size()), words.data(), files,
                     [&](Context& context) { return RunGenPodspec(context, options); });
 }

@@ -161,7 +161,20 @@ absl::Status CheckOptions(const Arguments& arguments, std::string_view format,
   return absl::OkStatus();
 }
 
+absl::Status WriteSavedLaunches(Output& out, const std::vector<Json>& records) {
+  for (const Json& record : records) {
+    if (record["kind"] == "Secret") NoteSecretOutput();
+    RETURN_IF_ERROR(record["kind"] == "script" ? out.WriteText(TextOr(record["text"]))
+                                               : out.WriteText(YamlStream({record})));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+RecordViews LaunchViews() {
+  return {.kinds = {"script", "*.metadata"}, .write_saved = WriteSavedLaunches};
+}
 
 absl::Status RunGenPodspec(Context& context, GenPodspecOptions& options) {
   const std::string& verb = context.arguments().verb;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/cli/job_input.h"
+#include "lib/cli/saved_records.h"
 #include "lib/launch/generate.h"
 
 namespace trainyard {
@@ -13,6 +14,7 @@ struct GenPodspecOptions {
   bool force = false, list_flags = false;
 };
 
+RecordViews LaunchViews();
 absl::Status RunGenPodspec(Context& context, GenPodspecOptions& options);
 
 }  // namespace trainyard

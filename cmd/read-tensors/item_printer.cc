@@ -1,7 +1,6 @@
 #include "cmd/read-tensors/item_printer.h"
 
-#include <cmath>
-
+#include "cmd/read-tensors/verbs.h"
 #include "lib/base/numbers.h"
 #include "lib/json/parse.h"
 #include "lib/json/write.h"
@@ -15,13 +14,6 @@ void AppendTextField(std::string_view start, std::string_view value, std::string
   if (value.empty()) return;
   out += start;
   AppendJsonString(value, out);
-}
-
-// JSON text spells non-finite numbers as strings; in a grid they are numbers again.
-void RestoreNonFinite(Json& value) {
-  if (value == "NaN") value = NAN;
-  if (value == "Infinity") value = INFINITY;
-  if (value == "-Infinity") value = -INFINITY;
 }
 
 }  // namespace
@@ -126,10 +118,8 @@ absl::Status ItemPrinter::WriteAsRows(std::string_view text) {
     if (line.empty()) continue;
     ASSIGN_OR_RETURN(Json record, ParseJson(line, "record"));
     Json row = blank;
-    for (auto& [key, value] : record.mutable_members()) {
-      if (key != "name" && key != "run") RestoreNonFinite(value);
-      row.Set(key, value.is_object() ? ToJsonText(value) : std::move(value));
-    }
+    record = CellsOfParsed(std::move(record));
+    for (auto& [key, value] : record.mutable_members()) row.Set(key, std::move(value));
     RETURN_IF_ERROR(context_.out().Write(row));
   }
   return absl::OkStatus();

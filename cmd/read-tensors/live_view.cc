@@ -12,16 +12,17 @@
 #include "cmd/read-tensors/drawing.h"
 #include "lib/base/environment.h"
 #include "lib/base/numbers.h"
+#include "lib/cli/terminal.h"
 #include "lib/json/parse.h"
 #include "lib/trial/curve_names.h"
 
 namespace trainyard {
 namespace {
 
-winsize TerminalSize() {
+int TerminalRows() {
   winsize size = {};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-  return size.ws_row > 0 && size.ws_col > 0 ? size : winsize{24, 80};
+  return size.ws_row > 0 ? size.ws_row : 24;
 }
 
 // The reward if there is one, and else the training loss: the one that was logged last.
@@ -43,12 +44,15 @@ const LoggedCurve* MainCurve(const CurveSet& curves) {
 
 LiveView::LiveView() : is_shown_(isatty(STDERR_FILENO) == 1 && Variable("TERM") != "dumb") {}
 
-int LiveView::columns() const { return std::max<int>(TerminalSize().ws_col, 30); }
+int LiveView::columns() const {
+  return std::max(static_cast<int>(Terminal::Of(STDERR_FILENO).columns), 30);
+}
 
 void LiveView::Draw(std::string_view text) {
   if (!is_shown_) return;
-  std::vector<std::string_view> lines = Split(text, '\n');
-  lines.resize(std::min<size_t>(lines.size(), std::max(TerminalSize().ws_row - 1, 1)));
+  const std::string wrapped = WrapLines(text, columns());
+  std::vector<std::string_view> lines = Split(wrapped, '\n');
+  lines.resize(std::min<size_t>(lines.size(), std::max(TerminalRows() - 1, 1)));
   // Wrapping is off meanwhile, so that the lines can be counted.
   std::fputs(
       Cat("\r\033[J\033[?7l\n", Join(lines, "\n"), "\033[?7h\r\033[", lines.size(), "A").c_str(),

@@ -86,17 +86,6 @@ absl::Status RunVerb(Context& context, const TensorOptions& options,
   return absl::OkStatus();
 }
 
-// A table leaves out what is the same in every row, or too long to read.
-Json TableRow(Json record, bool several_paths) {
-  if (!several_paths && record["kind"] != "checkpoint") record.Erase("path");
-  if (record["run"] == ".") record.Erase("run");
-  if (record["saved"] == "value") record.Erase("saved");
-  for (const char* key :
-       {"kind", "wall_time", "include_regex", "reduction_config", "save_config", "also"})
-    record.Erase(key);
-  return record;
-}
-
 absl::Status ReadTensors(Context& context, TensorOptions& options) {
   const Arguments& arguments = context.arguments();
   const bool simulates = arguments.verb == "simulate";
@@ -112,7 +101,7 @@ absl::Status ReadTensors(Context& context, TensorOptions& options) {
   options.follow.before_pause = [&] { context.Report(context.out().Flush()); };
   std::vector<Target> targets;
   context.out().SetTableView(
-      [&](const Json& record) { return TableRow(record, targets.size() > 1); });
+      [&](const Json& record) { return TensorTableRow(record, targets.size() > 1); });
   if (simulates) {
     options.simulation.command = arguments.exec;
     return Simulate(context.files(), context, options.simulation, [&](const std::string& path) {
@@ -139,6 +128,6 @@ int main(int argc, char** argv) {
   trainyard::TensorOptions options;
   trainyard::AllFiles files;
   return RunCommand(
-      ReadTensorsCommand(options), argc, argv, files,
+      ReadTensorsCommand(options), trainyard::TensorViews(), argc, argv, files,
       [&](trainyard::Context& context) { return trainyard::ReadTensors(context, options); });
 }

@@ -1,7 +1,5 @@
 // The verb `plot`.
 
-#include <cstdlib>
-
 #include "cmd/read-tensors/drawing.h"
 #include "cmd/read-tensors/live_view.h"
 #include "cmd/read-tensors/verbs.h"
@@ -47,9 +45,9 @@ void GatherCurves(Context& context, const std::vector<Target>& targets, const Fo
 
 absl::Status Plot(Context& context, const TensorOptions& options,
                   const std::vector<Target>& targets) {
-  ASSIGN_OR_RETURN(const Destination out, Destination::Open(context.files(), ""));
-  const bool color =
-      out.is_terminal() && context.out().format() == "table" && std::getenv("NO_COLOR") == nullptr;
+  const Terminal& terminal = context.out().terminal();
+  const bool color = terminal.has_color && context.out().format() == "table";
+  const int width = terminal ? std::min(80, static_cast<int>(terminal.columns)) : 80;
   const bool to_file = !options.svg_path.empty() && options.svg_path != "-";
   CurveSet curves;
   LiveView view;
@@ -71,7 +69,7 @@ absl::Status Plot(Context& context, const TensorOptions& options,
   if (charts.empty()) return absl::OkStatus();
   if (to_file) return WriteSvg(context, options.svg_path, charts);
   if (options.svg_path == "-") return context.out().WriteText(SvgCharts(charts));
-  return context.out().WriteAside(TerminalCharts(charts, options.width.value_or(80), color));
+  return context.out().WriteAside(TerminalCharts(charts, options.width.value_or(width), color));
 }
 
 }  // namespace trainyard

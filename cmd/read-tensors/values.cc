@@ -7,7 +7,6 @@
 namespace trainyard {
 namespace {
 
-constexpr uint64_t kElementsInATable = 6;
 constexpr uint64_t kMaxCsvElements = 1 << 20, kMaxEmptyRows = 1 << 20;
 
 // Moves `index` to the next element, and says how many axes rolled over.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cmd/read-tensors/options.h"
-#include "lib/cli/context.h"
+#include "lib/cli/saved_records.h"
 #include "lib/trial/rules/check.h"
 #include "lib/trial/slice.h"
 #include "lib/trial/target.h"
@@ -56,5 +56,13 @@ absl::Status PrintReport(Context& context, const std::vector<Target>& targets);
 
 // Compares the last selected step of each target.
 absl::Status PrintDifferences(Context& context, const Target& before, const Target& after);
+
+inline constexpr uint64_t kElementsInATable = 6;
+// A table leaves out what is the same in every row, or too long to read.
+Json TensorTableRow(Json record, bool several_paths);
+// For a record that was read from JSON text, which spells non-finite numbers as strings. They are
+// numbers again, and an object among an item's values is one cell.
+Json CellsOfParsed(Json record);
+RecordViews TensorViews();
 
 }  // namespace trainyard

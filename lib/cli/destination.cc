@@ -33,8 +33,6 @@ absl::StatusOr<Destination> Destination::Open(FileSystem& files, const std::stri
   return destination;
 }
 
-bool Destination::is_terminal() const { return isatty(descriptor()) != 0; }
-
 absl::Status Destination::Write(std::string_view bytes) {
   if (IsUrl(name_)) {
     held_ += bytes;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/cli/terminal.h"
 #include "lib/io/file_system.h"
 #include "lib/io/staged_file.h"
 
@@ -20,7 +21,7 @@ class Destination {
   // Borrows `files`.
   static absl::StatusOr<Destination> Open(FileSystem& files, const std::string& path);
 
-  bool is_terminal() const;
+  Terminal terminal() const { return Terminal::Of(descriptor()); }
   bool is_file() const { return staged_ != nullptr; }
   absl::Status Write(std::string_view bytes);
   absl::Status Finish(bool succeeded);

@@ -28,20 +28,23 @@ std::string CsvCell(const Json& value) {
   return value.is_array() ? CsvText(ToJsonText(value)) : ToJsonText(value);
 }
 
-std::string TableText(std::string_view text) {
-  constexpr size_t kMaxChars = 160;
+// A terminal wraps its cells, so it can show more, and they are cut between words.
+std::string TableText(std::string_view text, bool is_wrapped) {
+  const size_t max_chars = is_wrapped ? 480 : 160;
   size_t end = 0;
-  for (size_t chars = 0; chars < kMaxChars && end < text.size(); ++chars) {
+  for (size_t chars = 0; chars < max_chars && end < text.size(); ++chars) {
     end += DecodeUtf8(text.substr(end)).size;
   }
-  return Printable(text.substr(0, end)) + (end < text.size() ? "…" : "");
+  if (end == text.size()) return Printable(text);
+  const size_t gap = is_wrapped ? text.find_last_of(" ,\n", end - 1) : std::string_view::npos;
+  return Printable(text.substr(0, gap < end && gap > end / 2 ? gap + 1 : end)) + "…";
 }
 
-std::string TableCell(std::string_view column, const Json& value) {
+std::string TableCell(std::string_view column, const Json& value, bool is_wrapped) {
   if (value.is_null()) return "";
   if (value.is_bool()) return value.as_bool() ? "yes" : "no";
-  if (value.is_string()) return TableText(value.as_string());
-  if (!value.is_int() && !value.is_double()) return TableText(ToJsonText(value));
+  if (value.is_string()) return TableText(value.as_string(), is_wrapped);
+  if (!value.is_int() && !value.is_double()) return TableText(ToJsonText(value), is_wrapped);
   if (column.ends_with("_bytes")) return HumanBytes(value.as_double());
   if (column.ends_with("_seconds")) return HumanSeconds(value.as_double());
   return value.is_int() ? HumanCount(value.as_int()) : HumanNumber(value.as_double());
@@ -92,7 +95,7 @@ void Grid::AddCells(const std::string& prefix, const Json& object, Cells& cells)
       cells[at] = CsvCell(value);
       continue;
     }
-    cells[at] = TableCell(name, value);
+    cells[at] = TableCell(name, value, fitted_.has_value());
     if (style_ == Style::kMarkdown) cells[at] = MarkdownText(cells[at]);
     columns_[at].width = std::max(columns_[at].width, DisplayWidth(cells[at]));
     columns_[at].numeric &= value.is_number() || value.is_null();
@@ -117,6 +120,13 @@ void Grid::AppendLine(const Cells& cells, std::string& out) const {
 
 void Grid::Render(std::string& out) {
   if (rows_.empty()) return;
+  if (fitted_) {
+    std::vector<FittedTable::Heading> headings;
+    for (const Column& column : columns_)
+      headings.push_back({Heading(column.name), column.numeric});
+    for (Cells& row : rows_) row.resize(columns_.size());
+    return fitted_->Render(headings, std::exchange(rows_, {}), out);
+  }
   if (columns_in_header_ != columns_.size()) {
     if (printed_any_) out += '\n';
     Cells header;
@@ -136,6 +146,7 @@ void Grid::Render(std::string& out) {
 
 void Grid::Finish(std::string& out) {
   Render(out);
+  if (fitted_) fitted_->Finish();
   columns_.clear();
   columns_in_header_ = 0;
 }

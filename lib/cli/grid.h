@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "lib/cli/fitted_table.h"
 #include "lib/json/json.h"
 
 namespace trainyard {
@@ -15,10 +17,13 @@ namespace trainyard {
 //
 // In a table, a column named *_bytes or *_seconds shows its unit in each cell, numbers are rounded
 // to five digits, control characters are escaped and long cells are cut. CSV loses nothing.
+// On a terminal, FittedTable draws the table.
 class Grid {
  public:
   enum class Style { kTable, kCsv, kMarkdown };
-  explicit Grid(Style style) : style_(style) {}
+  Grid(Style style, Terminal terminal) : style_(style) {
+    if (style == Style::kTable && terminal) fitted_.emplace(terminal);
+  }
 
   Style style() const { return style_; }
 
@@ -43,6 +48,7 @@ class Grid {
   void AppendLine(const Cells& cells, std::string& out) const;
 
   Style style_;
+  std::optional<FittedTable> fitted_;
   std::vector<Column> columns_;
   std::vector<Cells> rows_;
   size_t columns_in_header_ = 0;

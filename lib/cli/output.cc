@@ -10,9 +10,10 @@ constexpr size_t kMaxWaitingRows = 2000;
 
 }  // namespace
 
-Output::Output(const std::string& format, Sink sink, std::string file)
+Output::Output(const std::string& format, Sink sink, std::string file, Terminal terminal)
     : format_(format == "markdown" ? "table" : format),
       file_(std::move(file)),
+      terminal_(terminal),
       sink_(std::move(sink)),
       table_view_([](Json record) {
         record.Erase("kind");
@@ -20,7 +21,8 @@ Output::Output(const std::string& format, Sink sink, std::string file)
       }),
       grid_(format == "csv"        ? Grid::Style::kCsv
             : format == "markdown" ? Grid::Style::kMarkdown
-                                   : Grid::Style::kTable) {}
+                                   : Grid::Style::kTable,
+            terminal) {}
 
 void Output::AddToGrid(const Json& record) {
   if (format_ == "csv") return grid_.Add(record);
@@ -53,7 +55,8 @@ absl::Status Output::WriteText(std::string_view text) {
 }
 
 absl::Status Output::WriteAside(std::string_view text) {
-  if (grid_.style() != Grid::Style::kMarkdown || text.empty()) return WriteText(text);
+  if (grid_.style() != Grid::Style::kMarkdown || text.empty())
+    return terminal_ ? WriteText(WrapLines(text, terminal_.columns)) : WriteText(text);
   return WriteText(Cat("\n```\n", text.substr(text.starts_with('\n') ? 1 : 0), "```\n"));
 }
 

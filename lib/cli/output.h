@@ -18,7 +18,7 @@ class Output {
   // What a table shows of a record: a row, a list of rows, or null for nothing.
   using TableView = std::function<Json(const Json& record)>;
 
-  Output(const std::string& format, Sink sink, std::string file = "");
+  Output(const std::string& format, Sink sink, std::string file = "", Terminal terminal = {});
 
   // The local file that -o names; empty if it goes anywhere else.
   const std::string& file() const { return file_; }
@@ -27,6 +27,9 @@ class Output {
   // Markdown is a "table" that is drawn in another way.
   const std::string& format() const { return format_; }
 
+  // Where it goes, if that is a terminal.
+  const Terminal& terminal() const { return terminal_; }
+
   // Without a view, a table shows every field but `kind`. Each kind gets a table of its own.
   void SetTableView(TableView view) { table_view_ = std::move(view); }
 
@@ -34,7 +37,8 @@ class Output {
 
   // Text that is already formatted, line ends included. It ends any table before it.
   absl::Status WriteText(std::string_view text);
-  // The same for words or a drawing that go with the tables. Markdown has them in a code block.
+  // The same for words or a drawing that go with the tables. Markdown has them in a code block,
+  // and a terminal wraps them between words.
   absl::Status WriteAside(std::string_view text);
 
   absl::Status Flush();
@@ -46,6 +50,7 @@ class Output {
 
   std::string format_;
   std::string file_;
+  Terminal terminal_;
   Sink sink_;
   TableView table_view_;
   Grid grid_;

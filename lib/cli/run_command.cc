@@ -6,6 +6,7 @@
 #include <new>
 
 #include "lib/base/secrets.h"
+#include "lib/base/utf8.h"
 #include "lib/cli/completion.h"
 #include "lib/cli/destination.h"
 #include "lib/cli/help.h"
@@ -17,7 +18,7 @@ namespace {
 struct CommonOptions {
   std::string format, output_path, completion;
   std::optional<int64_t> threads;
-  bool json = false, help = false, version = false;
+  bool json = false, show = false, help = false, version = false;
 };
 
 void AddCommonOptions(Command& command, CommonOptions& common) {
@@ -30,6 +31,8 @@ void AddCommonOptions(Command& command, CommonOptions& common) {
         .target = &common.format,
         .choices = command.formats},
        {"json", "", "short for --format json", &common.json},
+       {"show", "", "show files of this command's saved JSON lines as a terminal would",
+        &common.show},
        {"output", "OUT", "write OUT on success, and OUT.failed otherwise", &common.output_path,
         'o'},
        {.name = "threads",
@@ -48,8 +51,17 @@ void AddCommonOptions(Command& command, CommonOptions& common) {
 }
 
 absl::Status WriteDiagnostic(std::string_view line) {
-  // On a terminal, first wipe any progress bar off the line.
-  return WriteAll(STDERR_FILENO, "stderr", Cat(isatty(STDERR_FILENO) ? "\r\033[K" : "", line));
+  const Terminal terminal = Terminal::Of(STDERR_FILENO);
+  if (!terminal) return WriteAll(STDERR_FILENO, "stderr", line);
+  // Any progress bar is wiped first. Spaces push a word that would cross the edge to the next row,
+  // so the message is still one line to copy.
+  std::string text = "\r\033[K";
+  size_t spare = 0;
+  for (const std::string_view row : WrapWords(Trim(line), terminal.columns - 1)) {
+    text.append(spare, ' ') += row;
+    spare = terminal.columns - DisplayWidth(row) % terminal.columns;
+  }
+  return WriteAll(STDERR_FILENO, "stderr", text + "\n");
 }
 
 int FailEarly(const Command& command, const absl::Status& status) {
@@ -80,7 +92,7 @@ absl::Status RunBody(const std::function<absl::Status(Context&)>& body, Context&
 
 }  // namespace
 
-int RunCommand(Command command, int argc, char** argv, FileSystem& files,
+int RunCommand(Command command, const RecordViews& views, int argc, char** argv, FileSystem& files,
                const std::function<absl::Status(Context&)>& body) {
   std::signal(SIGPIPE, SIG_IGN);  // Both arrive as failed writes instead.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -90,7 +102,7 @@ int RunCommand(Command command, int argc, char** argv, FileSystem& files,
       ParseArguments(command, std::vector<std::string>(argv + 1, argv + argc));
   if (!arguments.ok()) return FailEarly(command, arguments.status());
   if (common.help || common.version || !common.completion.empty()) {
-    const std::string text = common.help ? HelpText(command)
+    const std::string text = common.help ? HelpText(command, Terminal::Of(STDOUT_FILENO))
                              : !common.version
                                  ? CompletionScript(command, common.completion)
                                  : Cat(command.name, " (Trainyard) " TRAINYARD_VERSION "\n");
@@ -106,12 +118,15 @@ int RunCommand(Command command, int argc, char** argv, FileSystem& files,
   KeepInputs(command, *arguments, files);  // Only now, since -o may name one.
 
   if (common.json) common.format = "json";
-  if (common.format.empty()) common.format = command.formats[destination->is_terminal() ? 1 : 0];
+  const Terminal terminal = destination->terminal();
+  if (common.format.empty()) common.format = command.formats[terminal || common.show ? 1 : 0];
   Output out(
       common.format, [&](std::string_view bytes) { return destination->Write(bytes); },
-      destination->is_file() ? common.output_path : "");
+      destination->is_file() ? common.output_path : "", terminal);
+  if (views.row) out.SetTableView(views.row);
   Context context(command.name, *std::move(arguments), files, out, WriteDiagnostic);
-  context.Report(RunBody(body, context));
+  const auto show = [&](Context&) { return ShowSavedRecords(context, views); };
+  context.Report(common.show ? RunBody(show, context) : RunBody(body, context));
   context.Report(files.outage());
   context.Report(out.Flush());
   context.Report(destination->Finish(context.exit_status() == kExitDone));

@@ -95,6 +95,10 @@ std::string Bar(std::string_view label, double bytes, double most_bytes) {
   return Bar(label, HumanBytes(bytes), bytes / most_bytes);
 }
 
+std::string StepTime(double seconds) {
+  return absl::StrFormat("%.*f s", seconds < 100 ? 3 : 0, seconds);
+}
+
 // Those above 0, largest first.
 template <typename Key>
 std::vector<std::pair<std::string_view, double>> Ranked(const Totals<Key>& tally,
@@ -161,17 +165,34 @@ std::string DrawParts(const Job& job, const Setup& setup, const Prediction& pred
   if (has_stages) text += "\nThe peak of each stage:\n";
   for (size_t stage = 0; has_stages && stage < memory.stage_peaks.size(); ++stage)
     text += Bar(Cat("stage ", stage), memory.stage_peaks[stage], most);
-  const auto time = [](double seconds) {
-    return absl::StrFormat("%.*f s", seconds < 100 ? 3 : 0, seconds);
-  };
   const std::string_view bound = speed.bound();
-  text += Cat("\nA step takes ", time(speed.step_seconds), ", and is bound by ",
+  text += Cat("\nA step takes ", StepTime(speed.step_seconds), ", and is bound by ",
               bound == "compute"  ? "arithmetic"
               : bound == "memory" ? "the speed of memory"
                                   : Cat("the ", bound),
               ":\n");
   for (const auto& [name, seconds] : Ranked(speed.seconds, kSpentNames))
-    text += Bar(name, time(seconds), seconds / speed.step_seconds);
+    text += Bar(name, StepTime(seconds), seconds / speed.step_seconds);
+  return text + "\n";
+}
+
+std::string DrawPartRecords(std::span<const Json> parts) {
+  std::string text = Printable(TextOr(parts.front()["job"])) + "\n";
+  for (const std::string_view unit : {"bytes", "seconds"}) {
+    const auto amount = [&](const Json& part) {
+      return std::clamp(NumberOr(part[unit], 0), 0.0, 1e18);
+    };
+    const auto figure = unit == "bytes" ? HumanBytes : StepTime;
+    double total = 0;
+    for (const Json& part : parts) total += amount(part);
+    if (total == 0) continue;
+    text += Cat(unit == "bytes" ? "\nTensors at the peak take " : "\nA step takes ", figure(total),
+                ":\n");
+    for (const Json& part : parts) {
+      if (amount(part) > 0)
+        text += Bar(Printable(TextOr(part["name"])), figure(amount(part)), amount(part) / total);
+    }
+  }
   return text + "\n";
 }
 

@@ -2,6 +2,7 @@
 
 // Estimates as people read them.
 
+#include <span>
 #include <string>
 
 #include "lib/estimate/remedies.h"
@@ -15,6 +16,8 @@ Json EstimateTableRow(const Json& record);
 std::vector<Json> PartRecords(const Job& job, const Prediction& prediction);
 // The same as bars, with each stage's peak.
 std::string DrawParts(const Job& job, const Setup& setup, const Prediction& prediction);
+// As much of that as the records of one job hold.
+std::string DrawPartRecords(std::span<const Json> parts);
 
 // For an estimated job that does not fit: its memory as bars, and the remedies.
 std::string ExplainMisfit(const Job& job, const std::vector<Remedy>& remedies);
