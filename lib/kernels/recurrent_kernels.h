@@ -13,8 +13,13 @@ struct DeltaRule {
   Rows queries, keys;            // [positions][K]
   Rows values, out;              // [positions][V]
   const float *decays, *writes;  // For each position.
-  float* state;                  // [K][PaddedHeadDim(V)], 64-byte aligned.
+  float* state;                  // DeltaStateSize floats, 64-byte aligned, and at first zero.
 };
+
+inline constexpr size_t kStateColumns = 64;
+constexpr size_t DeltaStateSize(size_t key_width, size_t value_width) {
+  return key_width * ((value_width + kStateColumns - 1) / kStateColumns * kStateColumns);
+}
 
 struct RecurrentKernels {
   // In place: each channel becomes SiLU of a weighted sum of its last `weights.count` values. Those

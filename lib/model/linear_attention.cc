@@ -13,7 +13,7 @@ size_t HistorySize(const RecurrentSpec& spec) {
   return PaddedHeadDim((spec.kernel - 1) * spec.channels());
 }
 size_t HeadStateSize(const RecurrentSpec& spec) {
-  return spec.state * PaddedHeadDim(spec.head_dim);
+  return DeltaStateSize(spec.state, spec.head_dim);
 }
 
 std::vector<size_t> StateOffsets(const Tower& blocks) {

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import scipy.special
 import torch
 import transformers
 from race import hub_model, records, report, shell, wanted
@@ -105,7 +104,7 @@ def beside_llama_cpp(work: Work) -> tuple[float, list[Any]]:
         run_llama_cpp(made("llama"), kind, work.prompts(), work.new, flash)
         for flash in (False, True)
     ]
-    scores = [float(scipy.special.log_softmax(row)[TARGET]) for row in tries[0].first]
+    scores = [float(torch.tensor(row).log_softmax(0)[TARGET]) for row in tries[0].first]
     return min(each.seconds for each in tries), TOKENIZER.decode_batch(
         tries[0].texts
     ) if work.new else scores

@@ -44,8 +44,9 @@ TEST_CASE("a product equals the plain loop in every shape and precision", "[kern
   struct Shape {
     size_t rows, outputs, inputs;
   };
-  const Shape shape = GENERATE(Shape{1, 1, 1}, Shape{5, 67, 33}, Shape{197, 70, 8},
-                               Shape{13, 17, 1601}, Shape{7, 17, 1602});
+  const Shape shape =
+      GENERATE(Shape{1, 1, 1}, Shape{5, 67, 33}, Shape{197, 70, 8}, Shape{13, 17, 1601},
+               Shape{7, 17, 1602}, Shape{1, 600, 6}, Shape{2, 450, 6}, Shape{3, 300, 6});
   const RandomMatrix x(shape.rows, shape.inputs, 1), w(shape.outputs, shape.inputs, 2);
   const RandomMatrix bias(1, shape.outputs, 3);
   // Rounding errors of relative size e add up to about e × sqrt(inputs) / 3.

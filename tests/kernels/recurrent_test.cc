@@ -1,4 +1,3 @@
-#include "lib/kernels/layer_kernels.h"
 #include "lib/kernels/recurrent_kernels.h"
 #include "tests/kernels/samples.h"
 #include "tests/support/each_isa.h"
@@ -35,7 +34,7 @@ TEST_CASE("the delta rule equals the plain loop", "[kernels]") {
     return PlainDot(state, q.rows[last], kDepth);
   };
   OnEachIsa([&] {
-    const RandomMatrix state(1, kDepth * PaddedHeadDim(kWidth), 5, 0), out(kPositions, kWidth, 6);
+    const RandomMatrix state(1, DeltaStateSize(kDepth, kWidth), 5, 0), out(kPositions, kWidth, 6);
     Dispatch<RecurrentKernels>().apply_delta_rule(
         {q.rows, k.rows, v.rows, out.rows, rates.rows[0], rates.rows[1], state.rows[0]});
     CHECK(WorstError(out.rows, plain) < 1e-5);

@@ -6,6 +6,20 @@ namespace {
 
 static_assert(kTileRows <= 6, "AttentionScratchSize allows for six rows");
 
+constexpr size_t kWideGroup = kTileVectors < 4 ? kTileVectors : 4;
+
+// Calls body(first, Count<vectors>()) to cover [begin, end) with groups of whole vectors.
+template <typename Body>
+HWY_INLINE void InVectorGroups(size_t begin, size_t end, const Body& body) {
+  for (; begin + (kWideGroup - 1) * kLanes < end; begin += kWideGroup * kLanes) {
+    body(begin, Count<kWideGroup>());
+  }
+  if constexpr (kWideGroup > 2) {
+    for (; begin + kLanes < end; begin += 2 * kLanes) body(begin, Count<2>());
+  }
+  if (begin < end) body(begin, Count<1>());
+}
+
 // A register tile of sums, each of which takes its terms in order.
 template <size_t kRows, size_t kVectors>
 struct Tile {

@@ -40,20 +40,6 @@ HWY_INLINE void WithRowCount(size_t rows, const Body& body) {
   body(Count<kRows>());
 }
 
-constexpr size_t kWideGroup = kTileVectors < 4 ? kTileVectors : 4;
-
-// Calls body(first, Count<vectors>()) to cover [begin, end) with groups of whole vectors.
-template <typename Body>
-HWY_INLINE void InVectorGroups(size_t begin, size_t end, const Body& body) {
-  for (; begin + (kWideGroup - 1) * kLanes < end; begin += kWideGroup * kLanes) {
-    body(begin, Count<kWideGroup>());
-  }
-  if constexpr (kWideGroup > 2) {
-    for (; begin + kLanes < end; begin += 2 * kLanes) body(begin, Count<2>());
-  }
-  if (begin < end) body(begin, Count<1>());
-}
-
 constexpr size_t Smaller(size_t a, size_t b) { return a < b ? a : b; }
 HWY_INLINE Floats Splat(float value) { return hn::Set(kF, value); }
 HWY_INLINE float Total(Floats v) { return hn::GetLane(hn::SumOfLanes(kF, v)); }

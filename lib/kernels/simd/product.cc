@@ -7,16 +7,21 @@
 namespace trainyard {
 namespace {
 
-// Adds `steps` steps to a tile of sums, [kRows][kPanelWidth], which starts at zero if `fresh`.
-// Each sum takes its steps one by one, in order, so its bits do not depend on the tile's shape.
-// Meanwhile it fetches weights that a later tile will need, from `ahead` on.
-template <typename Step, size_t kRows>
+// Adds `steps` steps to a tile of sums, [kPanels][kRows][kPanelWidth], which starts at zero if
+// `fresh`. Each sum takes its steps one by one, in order, so its bits do not depend on the tile's
+// shape.
+//
+// With one panel, it meanwhile fetches weights that a later tile will need, from `ahead` on.
+// Several panels follow each other, and are taken whole.
+template <typename Step, size_t kRows, size_t kPanels = 1>
 HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* weights, size_t steps,
-                               bool fresh, float* tile, const char* ahead, size_t ahead_stride) {
+                               bool fresh, float* tile, const char* ahead = nullptr,
+                               size_t ahead_stride = 0) {
   constexpr typename Step::SumTag kSum;
-  hn::Vec<decltype(kSum)> sums[kRows][kTileVectors];
+  constexpr size_t kStepBytes = kPanelWidth * Step::kWeightBytes;
+  hn::Vec<decltype(kSum)> sums[kPanels * kRows][kTileVectors];
   TRAINYARD_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
+  for (size_t r = 0; r < kPanels * kRows; ++r) {
     TRAINYARD_UNROLLED
     for (size_t v = 0; v < kTileVectors; ++v) {
       const float* saved = tile + r * kPanelWidth + v * kLanes;
@@ -24,28 +29,29 @@ HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* we
     }
   }
 #pragma GCC unroll 2
-  for (size_t s = 0; s < steps; ++s) {
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += ahead_stride;
+  for (size_t s = 0; s < steps; ++s, weights += kStepBytes, ahead += ahead_stride) {
+    if constexpr (kPanels == 1) __builtin_prefetch(ahead, 0, 2);
     TRAINYARD_UNROLLED
-    for (size_t part = 0; part < Step::kParts; ++part) {
-      decltype(Step::LoadWeights(weights, 0)) column[kTileVectors];
+    for (size_t i = 0; i < Step::kParts * kPanels; ++i) {
+      const size_t part = i / kPanels, panel = i % kPanels;
+      const char* step = weights + panel * steps * kStepBytes;
+      if (kPanels > 1 && part == 0) __builtin_prefetch(step + 1024);
+      decltype(Step::LoadWeights(step, 0)) column[kTileVectors];
       TRAINYARD_UNROLLED
       for (size_t v = 0; v < kTileVectors; ++v) {
-        column[v] = Step::LoadWeights(weights + v * kLanes * Step::kWeightBytes, part);
+        column[v] = Step::LoadWeights(step + v * kLanes * Step::kWeightBytes, part);
       }
       TRAINYARD_UNROLLED
       for (size_t r = 0; r < kRows; ++r) {
         const auto word = Step::LoadInput(input + r * stride + s * Step::kParts + part);
+        auto& row = sums[panel * kRows + r];
         TRAINYARD_UNROLLED
-        for (size_t v = 0; v < kTileVectors; ++v)
-          sums[r][v] = Step::MulAdd(word, column[v], sums[r][v]);
+        for (size_t v = 0; v < kTileVectors; ++v) row[v] = Step::MulAdd(word, column[v], row[v]);
       }
     }
-    weights += kPanelWidth * Step::kWeightBytes;
   }
   TRAINYARD_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
+  for (size_t r = 0; r < kPanels * kRows; ++r) {
     TRAINYARD_UNROLLED
     for (size_t v = 0; v < kTileVectors; ++v) {
       hn::Store(hn::BitCast(kF, sums[r][v]), kF, tile + r * kPanelWidth + v * kLanes);
@@ -67,6 +73,28 @@ void FinishTile(const ProductBlock& block, size_t panel, size_t row, size_t rows
   StoreTile(block, panel, row, rows, tile);
 }
 
+// A few rows wait for memory, which gives a core more when it reads in several places at once.
+// Returns how many of the block's panels it has done.
+template <typename Step>
+size_t MultiplyFewRows(const ProductBlock& block) {
+  size_t done = 0;
+  if (block.input.count > kTileRows / 2) return done;
+  WithRowCount<kTileRows / 2>(block.input.count, [&](auto rows) {
+    constexpr size_t kPanels = Smaller(kTileRows / rows.kIs, 4);
+    const Panels& weights = block.weights;
+    alignas(64) float tile[kTileRows * kPanelWidth];
+    for (; done + kPanels <= block.panel_count; done += kPanels) {
+      MultiplyTile<Step, rows.kIs, kPanels>(
+          block.input.data, block.input.stride,
+          weights.data + (block.first_panel + done) * weights.steps * weights.step_bytes,
+          weights.steps, true, tile);
+      for (size_t i = 0; i < kPanels; ++i)
+        FinishTile(block, done + i, 0, rows.kIs, tile + i * rows.kIs * kPanelWidth);
+    }
+  });
+  return done;
+}
+
 // A stretch of a panel stays in cache while every row tile passes over it. Between them, those
 // tiles fetch the next stretch from memory. With kWidens, each stretch is first made float32.
 template <typename Step, bool kWidens = false>
@@ -83,7 +111,8 @@ void MultiplyPanels(const ProductBlock& block) {
   alignas(64) float sums[kMaxBlockRows * kPanelWidth];
   alignas(64) float widened[kWidens ? kMaxStretchWords * kPanelWidth : 1];
 
-  for (size_t panel = 0; panel < block.panel_count; ++panel) {
+  for (size_t panel = kWidens ? 0 : MultiplyFewRows<Step>(block); panel < block.panel_count;
+       ++panel) {
     for (size_t step = 0; step < steps; step += stretch_steps) {
       const size_t count = Smaller(stretch_steps, steps - step);
       const char* stored =

@@ -1,4 +1,3 @@
-#include "lib/kernels/layer_kernels.h"
 #include "lib/kernels/recurrent_kernels.h"
 #include "lib/kernels/simd/activations.h"
 
@@ -22,11 +21,13 @@ void Convolve(const Rows& channels, const Rows& weights, const Rows& history) {
   }
 }
 
-// The state's columns do not meet, so a few at a time stay in the first-level cache throughout.
-template <size_t kVectors>
+constexpr size_t kVectors = 4, kColumns = kVectors * kLanes;
+static_assert(kStateColumns % kColumns == 0);
+
+// The state's columns do not meet. A few at a time lie together, and stay in the first-level cache.
 void ApplyToColumns(const DeltaRule& rule, size_t first) {
-  const size_t stride = PaddedHeadDim(rule.values.width), depth = rule.keys.width;
-  float* const state = rule.state + first;
+  const size_t depth = rule.keys.width, width = rule.values.width;
+  float* const state = rule.state + first * depth;
   const auto each = [](const auto& body) {
     TRAINYARD_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) body(v);
@@ -39,18 +40,18 @@ void ApplyToColumns(const DeltaRule& rule, size_t first) {
     for (size_t k = 0; k < depth; ++k) {
       each([&](size_t v) {
         change[v] =
-            hn::MulAdd(Splat(key[k]), hn::Load(kF, state + k * stride + v * kLanes), change[v]);
+            hn::MulAdd(Splat(key[k]), hn::Load(kF, state + k * kColumns + v * kLanes), change[v]);
       });
     }
     each([&](size_t v) {
       const size_t at = first + v * kLanes;
-      const Floats value = LoadSome(rule.values[row] + at, rule.values.width - at);
+      const Floats value = at < width ? LoadSome(rule.values[row] + at, width - at) : hn::Zero(kF);
       change[v] = hn::Mul(hn::NegMulAdd(decay, change[v], value), Splat(rule.writes[row]));
     });
     for (size_t k = 0; k < depth; ++k) {
       const Floats from_key = Splat(key[k]), from_query = Splat(query[k]);
       each([&](size_t v) {
-        float* at = state + k * stride + v * kLanes;
+        float* at = state + k * kColumns + v * kLanes;
         const Floats next = hn::MulAdd(from_key, change[v], hn::Mul(hn::Load(kF, at), decay));
         hn::Store(next, kF, at);
         out[v] = hn::MulAdd(from_query, next, out[v]);
@@ -58,14 +59,13 @@ void ApplyToColumns(const DeltaRule& rule, size_t first) {
     }
     each([&](size_t v) {
       const size_t at = first + v * kLanes;
-      StoreSome(out[v], rule.out[row] + at, rule.out.width - at);
+      if (at < width) StoreSome(out[v], rule.out[row] + at, width - at);
     });
   }
 }
 
 void ApplyDeltaRule(const DeltaRule& rule) {
-  InVectorGroups(0, rule.values.width,
-                 [&](size_t first, auto vectors) { ApplyToColumns<vectors.kIs>(rule, first); });
+  for (size_t first = 0; first < rule.values.width; first += kColumns) ApplyToColumns(rule, first);
 }
 
 }  // namespace
