@@ -21,10 +21,10 @@ all: $(BINARIES) ## Build the commands into build/bin
 include scripts/toolchain.mk
 include scripts/compile.mk
 
-demo: ## Install what is missing, build, and run all six commands on a small run
+demo: ## Install what is missing, build, and follow a small run from recipe to report
 	@scripts/setup build
 	@$(MAKE) all
-	@scripts/demo $(BUILD)/bin
+	@scripts/demo $(BUILD)/bin $(BUILD)
 
 test: ## Install what is missing, build, and run the unit and end-to-end tests
 	@scripts/setup build test

@@ -4,6 +4,7 @@
 
 #include "cmd/bench-loader/verbs.h"
 #include "lib/loader/data_check.h"
+#include "lib/loader/timestamps.h"
 #include "lib/trainers/trainer.h"
 
 namespace trainyard {
@@ -27,10 +28,11 @@ Json DataSetRecord(const NamedLoader& loader, const LoaderPlan& plan, const Data
                        {"vocab_size", plan.vocab_size}});
 }
 
-absl::Status CheckLoader(Context& context, const BenchOptions& options, JobLoaders& loaders,
-                         const NamedLoader& loader, DataChecker& checker) {
+absl::Status CheckLoader(Context& context, const BenchOptions& options, const Job& job,
+                         JobLoaders& loaders, const NamedLoader& loader, DataChecker& checker) {
   std::vector<Fault> faults;
   ASSIGN_OR_RETURN(const LoaderPlan plan, loaders.Open(loader, &faults));
+  if (TrainerOf(job) == &kTrl) FindTimestampFields(context.files(), plan, faults);
   std::map<std::string, int64_t> counts;
   const auto report = [&](const Fault& fault) {
     context.SayNo();
@@ -78,7 +80,8 @@ absl::Status CheckJob(Context& context, const BenchOptions& options, const Job& 
     // A validation loader that repeats the training one is checked, since it all leaks.
     const auto first = std::ranges::find(all, loader.duplicate_of, &NamedLoader::name);
     if (first != all.end() && first->is_training == loader.is_training) continue;
-    if (!context.stopped()) context.Report(CheckLoader(context, options, loaders, loader, checker));
+    if (!context.stopped())
+      context.Report(CheckLoader(context, options, job, loaders, loader, checker));
   }
   return absl::OkStatus();
 }

@@ -99,7 +99,8 @@ void FittedTable::Arrange() {
   }
   if (!is_too_wide()) return;
 
-  // The first column says whose row it is. Verdicts have the next claim, then the rest in order.
+  // The first column says whose row it is. Verdicts have the next claim, then the checkpoint that
+  // they are about. Text that wraps has the last.
   std::vector<Column*> claims;
   for (Column& column : columns_) {
     if (column.place == Place::kAbove) continue;
@@ -107,8 +108,10 @@ void FittedTable::Arrange() {
     column.width = std::min(column.LeastWidth(), terminal_.columns);
     claims.push_back(&column);
   }
-  std::stable_partition(claims.begin() + 1, claims.end(),
-                        [](const Column* one) { return IsVerdictHeading(one->heading.text); });
+  std::ranges::stable_sort(claims.begin() + 1, claims.end(), {}, [](const Column* one) {
+    return std::tuple(!IsVerdictHeading(one->heading.text), one->heading.text != "checkpoint",
+                      one->width < one->FullWidth());
+  });
   for (Column* column : claims) {
     column->place = Place::kInRow;
     if (is_too_wide()) column->place = Place::kBelow;

@@ -35,9 +35,10 @@ std::vector<std::string_view> WordsOf(std::string_view text) {
   for (size_t end = 0; end < text.size();) {
     const std::string_view letter = text.substr(end, DecodeUtf8(text.substr(end)).size);
     end += letter.size();
-    const bool may_end = letter == " " || (is_json && letter == ",") ||
-                         text.substr(0, end).ends_with("\\n") ||
-                         (letter.size() == 3 && DisplayWidth(letter) == 2);
+    const bool may_end =
+        letter == " " || (is_json && letter == ",") ||
+        (text.substr(0, end).ends_with("\\n") && !text.substr(end).starts_with('"')) ||
+        (letter.size() == 3 && DisplayWidth(letter) == 2);
     if (end < text.size() && (!may_end || text[end] == ' ')) continue;
     words.push_back(text.substr(0, end));
     text.remove_prefix(std::exchange(end, 0));

@@ -73,8 +73,10 @@ test_the_layer_check_refuses_an_include_from_below() {
 }
 
 test_the_demo_tells_its_story() {
-  exits 0 "$ROOT/scripts/demo" "$BUILD/bin"
-  holds out "${COMMANDS[@]}" "← accuracy" "completionMode"
+  exits 0 "$ROOT/scripts/demo" "$BUILD/bin" .
+  holds out "${COMMANDS[@]}" "trl sft --config" passed "← accuracy" better
+  equal "$(tail -n 1 out)" "The report: $PWD/demo/report.html"
+  holds demo/report.html sft-1e-3 sft-1e-2/checkpoint-180 'dates: accuracy'
   equal "$(cat err)" ""
 }
 

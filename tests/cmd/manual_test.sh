@@ -45,6 +45,27 @@ test_each_page_names_the_fields_that_its_command_prints() {
     unnamed read-tensors.1 'del(.reduction_config[]?, .save_config[]?)')" ""
 }
 
+test_the_tutorials_table_is_the_codes_own() {
+  # listed ROW: the names in the rows whose heading matches.
+  listed() {
+    sed -n '/^\.Sh WHAT IS SUPPORTED/,/^\.El/p' "$ROOT/man/trainyard-tutorial.7" |
+      awk -v row="^.It ($1)$" '/^\./ { inside = $0 ~ row; next } inside' | sed 's/^\\&//' | tr -s ', ' '\n' | sort
+  }
+  choices() { "$1" --help | tr -s ' \n' ' ' | sed "s/.* $2 [A-Z]* //; s/ --.*//; s/.*: //" | tr -s ', ' '\n' | sort; }
+  # first_cells FILE TABLE: the text that starts each row of a table in the source.
+  first_cells() { sed -n "/ $2\[\] = {/,/^};/s/^ *{\"\([^\"]*\)\".*/\1/p" "$ROOT/lib/formats/$1" | tr ' ' '\n'; }
+  families() { jq -r "select($1).type"' | select(test("vision|pixtral|[*]") | not)' "$ROOT/lib/arch/families.jsonl" | sort; }
+
+  equal "$(listed 'Trainers|Other configs')" "$(choices decode-config --dialect)"
+  equal "$(listed 'Launch targets')" "$(choices gen-podspec --target)"
+  equal "$(listed Logs)" "$(choices read-tensors --source)"
+  equal "$(listed 'Families that run')" "$(families .runs)"
+  equal "$(listed 'Other families')" "$(families '.runs | not')"
+  # TFRecord has no row, since its mark may be anywhere in a name. TensorFlow's row only refuses.
+  equal "$(listed 'Data files')" "$({ first_cells table/formats.cc kDataFormats && echo .tfrecord; } | sort)"
+  equal "$(listed Weights)" "$(first_cells checkpoint/tensor_store.cc kContainers | grep -v -x tensorflow | sort -u)"
+}
+
 test_bash_completes_verbs_options_and_choices() {
   eval "$(read-tensors --completion bash)"
   offers() {

@@ -181,3 +181,12 @@ test_a_slice_of_a_split_takes_the_rows_that_datasets_does() {
   exits 1 bench-loader batches --data data --split 'train[5]'
   holds err 'a slice is written as'
 }
+
+test_check_finds_answers_that_trl_would_get_as_timestamps() {
+  cp -r "$ROOT/testdata/tutorial/data" "$ROOT/testdata/demo/"{model,sft.yaml} .
+  sed -i 's|/|-|g' data/train.jsonl
+  exits 3 bench-loader check sft.yaml
+  holds out text_becomes_timestamp completion.content
+  sed -i '$s|-|/|g' data/train.jsonl
+  exits 0 bench-loader check sft.yaml
+}

@@ -14,6 +14,7 @@ examples_of() {
 run_examples() {
   local page count=0
   for page in "$ROOT/README.md" "$ROOT"/man/*; do
+    [[ $page != */trainyard-tutorial.7 ]] || continue # It trains, so it is among the peers' tests.
     examples_of "$page" >all.txt
     grep -v '^cd ' all.txt | grep -E "$@" >chosen.txt || continue
     count=$((count + $(wc -l <chosen.txt)))
