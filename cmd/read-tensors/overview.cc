@@ -52,6 +52,10 @@ absl::Status AddScores(FileSystem& files, const std::string& folder, const std::
     std::map<std::string, std::map<int64_t, LedgerEntry>> curves;
     for (const LedgerEntry& entry : ledger.Entries(task.name))
       curves[entry.curve][entry.step] = entry;
+    // The end of a curve's id says how the task was asked, which only matters if that differs.
+    const auto way_of = [](const std::string& id) { return id.substr(id.rfind('-') + 1); };
+    std::set<std::string> ways;
+    for (const auto& [id, entries] : curves) ways.insert(way_of(id));
     for (const auto& [id, entries] : curves) {
       std::map<std::string, ReportContents::Scores> by_metric;
       for (const auto& [step, entry] : entries) {
@@ -59,9 +63,10 @@ absl::Status AddScores(FileSystem& files, const std::string& folder, const std::
         for (const auto& [metric, value] : stored.result.summary["metrics"].members()) {
           if (!value.is_number()) continue;
           const Json& error = stored.result.summary["standard_errors"][metric];
-          const std::string line = curves.size() == 1 ? label
-                                                      : Cat(DirName(stored.checkpoint), " ",
-                                                            id.substr(id.rfind('-') + 1));
+          const std::string line =
+              curves.size() == 1
+                  ? label
+                  : Cat(DirName(stored.checkpoint), ways.size() > 1 ? " " + way_of(id) : "");
           by_metric
               .try_emplace(metric, ReportContents::Scores{Cat(task.name, ": ", metric), line,
                                                           LowerIsBetter(metric)})
@@ -107,6 +112,10 @@ absl::Status AddToReport(Context& context, const Target& target, ReportContents&
     RETURN_IF_ERROR(AddScores(files, folder, label, report.evaluations));
     report.curves.DropRuns(target, "inference_eval/");  // The same results, without their errors.
   }
+  // A folder of scores alone is no run, and so is neither healthy nor not.
+  if (std::ranges::count(folders, target.path) > 0 && verdict.findings.empty() &&
+      std::ranges::count(report.curves.all(), &target, &LoggedCurve::target) == 0)
+    report.verdicts.pop_back();
   return absl::OkStatus();
 }
 
@@ -154,7 +163,8 @@ absl::Status PrintSettings(Context& context, const std::vector<Target>& targets)
 absl::Status PrintReport(Context& context, const std::vector<Target>& targets) {
   ReportContents report;
   for (const Target& target : targets) context.Report(AddToReport(context, target, report));
-  return report.verdicts.empty() ? absl::OkStatus() : context.out().WriteText(ReportPage(report));
+  if (report.verdicts.empty() && report.evaluations.empty()) return absl::OkStatus();
+  return context.out().WriteText(ReportPage(report));
 }
 
 }  // namespace trainyard

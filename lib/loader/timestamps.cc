@@ -56,7 +56,7 @@ void FindTimestampFields(FileSystem& files, const LoaderPlan& plan, std::vector<
       faults.push_back({"text_becomes_timestamp", path,
                         Cat(Quote(field),
                             " is a date in every row, so the datasets library will make it a "
-                            "timestamp; save the data as Parquet")});
+                            "timestamp; store it as text in Parquet")});
     }
   }
 }

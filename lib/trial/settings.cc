@@ -32,7 +32,10 @@ Json WithoutSecrets(std::string_view key, Json value) {
 void AddFlat(const Json& object, const std::string& prefix, FlatSettings& flat) {
   for (const auto& [key, value] : object.members()) {
     if (value.members().empty()) {
-      flat[prefix + key] = WithoutSecrets(key, value);
+      Json& kept = flat[prefix + key] = WithoutSecrets(key, value);
+      // PEFT keeps these as sets, and saves them in an order that changes from run to run.
+      if ((key == "target_modules" || key == "exclude_modules") && kept.is_array())
+        std::ranges::sort(kept.mutable_items(), {}, [](const Json& name) { return TextOr(name); });
     } else {
       AddFlat(value, Cat(prefix, key, "."), flat);
     }

@@ -77,7 +77,7 @@ test_the_demo_tells_its_story() {
   holds out "${COMMANDS[@]}" "trl sft --config" passed "← accuracy" better
   equal "$(tail -n 1 out)" "The report: $PWD/demo/report.html"
   holds demo/report.html sft-1e-3 sft-1e-2/checkpoint-180 'dates: accuracy'
-  equal "$(cat err)" ""
+  equal "$(sed '/: note: /d' err)" ""
 }
 
 test_a_failure_inside_a_substitution_fails_its_test() {

@@ -89,3 +89,13 @@ test_a_report_keeps_a_spike_and_names_stay_text() {
     '{"thinned":true,"peak":4321,"marks":[{"step":4321,"rule":"loss_spike"}]}'
   equal "$(jq -r '.charts[0].title' data.json)" '</script>'
 }
+
+test_a_sweep_differs_only_in_its_rate_and_its_scores_are_no_run() {
+  cp -r "$ROOT/testdata/tutorial/"{data,dates.yaml} "$ROOT/testdata/demo/"{model,runs} .
+  equal "$(read-tensors settings runs/* | jq -r .name | uniq | xargs)" 'learning_rate output_dir'
+  eval-ckpt --task dates.yaml --metrics loss --num-examples 2 --output-dir evals runs >scores 2>notes
+  read-tensors report runs/* evals | sed -n 's|^<script id="data"[^>]*>\(.*\)</script>$|\1|p' >data.json
+  equal "$(jq -c '[.runs[].label], [.evaluations[0].lines[].label] | sort' data.json | uniq)" '["runs/sft-1e-2","runs/sft-1e-3"]'
+  read-tensors report evals >page
+  holds page 'dates: loss'
+}

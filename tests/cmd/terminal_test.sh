@@ -80,7 +80,7 @@ test_saved_lines_are_shown_as_their_table() {
   jq -c 'select(.kind == "best")' saved.jsonl | eval-ckpt --show >out
   holds out loss output/checkpoint-900
   gen-podspec job.yaml | gen-podspec --show | cmp - <(gen-podspec job.yaml --format yaml)
-  gen-podspec job.yaml --target shell --json 2>err | gen-podspec --show | cmp - <(gen-podspec job.yaml --target shell 2>err)
+  gen-podspec job.yaml --target shell --json | gen-podspec --show | cmp - <(gen-podspec job.yaml --target shell)
   estimate explain job.yaml | estimate --show >out
   holds out weights matmul █
   bench-loader job.yaml --steps-per-epoch 2 | jq -c '.bench.loaders[0].samples_per_second = 1234' | gzip >timed.gz
