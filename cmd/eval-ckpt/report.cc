@@ -11,7 +11,11 @@
 namespace trainyard {
 
 Report::Report(Context& context, std::string_view best, bool live, const ViewOptions& views)
-    : out_(context.out()), goal_(Goal::Parse(best)), views_(views, goal_, context), live_(live) {}
+    : diagnostics_(context),
+      out_(context.out()),
+      goal_(Goal::Parse(best)),
+      views_(views, goal_, context),
+      live_(live) {}
 
 absl::Status Report::Add(const ResultLabel& label, const Result& result) {
   Json record = LabelledRecord("metrics", label, result.summary);
@@ -147,6 +151,12 @@ absl::Status Report::Finish() {
   for (const Curve& curve : curves_) {
     const Point* best = BestOf(curve, goal_);
     found |= best != nullptr;
+    const auto is_unlike = [&](const Point& point) {
+      const std::optional<Comparison> against = Compare(point.result, best->result, goal_.metric);
+      return against && against->counts_other_tokens;
+    };
+    if (best != nullptr && std::ranges::any_of(curve, is_unlike))
+      diagnostics_.Warn(Cat("--best: ", best->label.task, ": ", kOtherTokensAdvice));
     if (best != nullptr && !is_table) RETURN_IF_ERROR(WriteBest(curve, *best));
   }
   return found ? absl::OkStatus()

@@ -44,6 +44,7 @@ class Report {
   absl::Status WriteTable(const Curve& curve);
   absl::Status WriteBest(const Curve& curve, const Point& best);
 
+  Diagnostics& diagnostics_;
   Output& out_;
   Goal goal_;
   Views views_;

@@ -109,10 +109,12 @@ void Views::AddChanges(const Seen& seen, const Seen& rival, std::vector<Json>& r
 }
 
 void Views::AddComparisons(const Seen& seen, const Seen& rival, std::vector<Json>& records) {
+  bool has_other_tokens = false;
   const auto add = [&](const Result& ours, const Result& theirs, const Json& part) {
     for (const auto& [metric, unused] : ours.summary["metrics"].members()) {
       const std::optional<Comparison> found = Compare(ours, theirs, metric);
       if (!found) continue;
+      has_other_tokens |= found->counts_other_tokens;
       Json& record = records.emplace_back(LabelledRecord("comparison", seen.label, part));
       record.Set("metric", metric);
       NameRival(rival.label, record);
@@ -130,6 +132,9 @@ void Views::AddComparisons(const Seen& seen, const Seen& rival, std::vector<Json
   };
   const size_t before = records.size();
   add(seen.result, rival.result, {});
+  if (has_other_tokens)
+    diagnostics_.Warn(
+        Cat(seen.label.checkpoint, " and ", rival.label.checkpoint, ": ", kOtherTokensAdvice));
   if (records.size() == before) {
     diagnostics_.Warn(Cat(seen.label.checkpoint, ": ", seen.label.task,
                           ": shares no example and metric with ", rival.label.checkpoint));

@@ -13,7 +13,8 @@ namespace {
 Activation ActivationNamed(std::string_view name, std::string_view key, FieldReader& read) {
   if (name == "relu") return Activation::kRelu;
   if (name == "gelu") return Activation::kGeluErf;
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Activation::kGeluTanh;
+  if (name == "gelu_new" || name == "gelu_fast" || name == "gelu_pytorch_tanh")
+    return Activation::kGeluTanh;
   if (name == "silu" || name == "swish") return Activation::kSilu;
   read.Refuse(key, Cat("the activation ", Quote(name), " is not supported"));
   return Activation::kNone;
@@ -177,6 +178,7 @@ absl::Status ReadArithmetic(FamilyReader& read, std::string_view name, ModelSpec
   if (model.has_encoder()) {
     ReadT5Settings(read.family()["traits"], read, model);
   } else {
+    if (read.Bool("is_causal") == false) read.Refuse("is_causal", "false is not supported");
     std::string activation = read.Text("hidden_act").value_or("");
     if (activation == "gelu" && read.Trait("gelu_is_tanh")) activation = "gelu_new";
     usual.feed_forward.activation = ActivationNamed(activation, "hidden_act", read);

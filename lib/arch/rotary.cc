@@ -171,6 +171,9 @@ absl::Status ReadRotary(FamilyReader& family, std::string_view name, AttentionSp
     rotary = read.Llama3();
   } else if (type == "yarn") {
     rotary = read.Yarn();
+    // Those who add it by hand often leave max_position_embeddings as it was.
+    const double reach = std::min(read.Original() * read.Positive("factor", 1), 1e9);
+    model.max_positions = std::max(model.max_positions, static_cast<int64_t>(reach));
   } else if (type == "longrope") {
     rotary = read.LongRope();
     model.long_text_tokens = static_cast<size_t>(std::min(read.Original(), 1e12));

@@ -1,11 +1,10 @@
 #include "lib/model/lora.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "lib/base/regex.h"
-#include "lib/json/field_reader.h"
+#include "lib/model/lora_config.h"
 #include "lib/model/low_rank.h"
 #include "lib/model/tensor_names.h"
 
@@ -45,56 +44,30 @@ absl::StatusOr<Tensor> WithRows(const Tensor& base, const Tensor& rows, const Js
 
 class LoraOverlay : public WeightSource {
  public:
-  LoraOverlay(std::unique_ptr<WeightSource> base, const TensorStore& adapter)
-      : base_(std::move(base)) {
+  LoraOverlay(std::unique_ptr<WeightSource> base, const TensorStore& adapter, LoraConfig config)
+      : base_(std::move(base)), config_(std::move(config)) {
     for (const Tensor& tensor : adapter.tensors()) tensors_[AdapterName(tensor.name)] = {&tensor};
   }
 
-  absl::Status ReadConfig(const Json& config, std::string_view name) {
-    FieldReader read(config, name);
-    if (const std::string type = read.Text("peft_type").value_or("LORA"); type != "LORA") {
-      read.Refuse("peft_type",
-                  Cat(Quote(type), " is not supported, only LORA; merge the adapter first"));
-    }
-    for (const char* key :
-         {"use_qalora", "lora_bias", "layer_replication", "alora_invocation_tokens", "use_bdlora",
-          "arrow_config", "kasa_config"}) {
-      const Json& value = config[key];
-      if (value == true || !value.items().empty() || !value.members().empty()) {
-        read.Refuse(key, "is not supported; merge the adapter first");
-      }
-    }
-    // Others start by changing the base's weights, which the adapter's files do not show.
-    const std::string init = Lower(TextOr(config["init_lora_weights"], "true"));
-    if (std::ranges::count(Split("true false gaussian eva orthogonal mica nora", ' '), init) == 0) {
-      read.Refuse("init_lora_weights",
-                  Cat(Quote(init), " is not supported; merge the adapter first"));
-    }
-    alpha_ = read.Number("lora_alpha").value_or(8);
-    has_magnitudes_ = read.Bool("use_dora").value_or(false);
-    trained_tokens_ = &config["trainable_token_indices"];
-    rank_stabilised_ = read.Bool("use_rslora").value_or(false);
-    for (const auto& [pattern, alpha] : config["alpha_pattern"].members()) {
-      ASSIGN_OR_RETURN(GivenRegex regex,
-                       At(name, GivenRegex::Compile(Cat("^(.*\\.)?(", pattern, ")$"))));
-      if (!alpha.is_number())
-        return InvalidError(name, ": alpha_pattern: ", Describe(alpha), " is not a number");
-      alpha_patterns_.emplace_back(std::move(regex), alpha.as_double());
-    }
-    return read.status();
-  }
-
   absl::StatusOr<Weight> Find(const TensorSpec& spec) override {
+    const std::string module = spec.name.substr(0, spec.name.rfind('.'));
     absl::StatusOr<Weight> found = base_->Find(spec);  // Even if replaced, it then has a place.
     if (const Tensor* saved = Take(spec.name)) {
       RETURN_IF_ERROR(CheckWeightShape(*saved, spec.shape));
       found = Weight{.tensor = *saved, .is_adapters = true};
+    } else if (config_.SavesWhole(module)) {
+      NoteMisfit(Cat("lacks ", Quote(spec.name), ", which its modules_to_save names"));
     }
     ASSIGN_OR_RETURN(Weight weight, std::move(found));
     if (spec.is_bias || spec.shape.size() != 2) return weight;
-    const std::string module = spec.name.substr(0, spec.name.rfind('.'));
     if (spec.form != TensorForm::kValues) {
       ASSIGN_OR_RETURN(weight.change, FindChange(spec, module));
+    }
+    const bool is_plain =
+        spec.is_linear() && spec.layer >= 0 && spec.expert < 0 && spec.role != TensorRole::kRouter;
+    if (is_plain && config_.Adapts(module) == !weight.change) {
+      NoteMisfit(Cat(weight.change ? "has" : "lacks", " tensors for ", Quote(module),
+                     ", which its target_modules ", weight.change ? "does not name" : "names"));
     }
     if (spec.expert >= 0 && !weight.change) {
       ASSIGN_OR_RETURN(weight.change, FindChangeInStack(spec));
@@ -114,6 +87,7 @@ class LoraOverlay : public WeightSource {
       return InvalidError("the adapter's tensor ", Quote(entry.tensor->name),
                           " belongs to no part of the base model; is it the right base?");
     }
+    RETURN_IF_ERROR(misfit_);
     if (changes_text) return base_->Finish();
     return InvalidError("the adapter changes nothing that a text passes through");
   }
@@ -132,19 +106,8 @@ class LoraOverlay : public WeightSource {
     return found->second.tensor;
   }
 
-  absl::StatusOr<float> ScaleOf(const std::string& module, int64_t rank) const {
-    double alpha = alpha_;
-    // Patterns speak of the names in transformers' memory.
-    const std::string name = ReplaceAll(module, ".block_sparse_moe.", ".mlp.");
-    for (const auto& [pattern, own_alpha] : alpha_patterns_) {
-      ASSIGN_OR_RETURN(const bool matches, pattern.FoundIn(name));
-      if (!matches) continue;
-      alpha = own_alpha;
-      break;
-    }
-    return static_cast<float>(alpha /
-                              (rank_stabilised_ ? std::sqrt(rank) : static_cast<double>(rank)));
-  }
+  // It is told only at the end, since a wrong base is the likelier cause.
+  void NoteMisfit(std::string_view what) { misfit_.Update(InvalidError("the adapter ", what)); }
 
   absl::StatusOr<std::optional<LowRank>> FindChange(const TensorSpec& spec,
                                                     const std::string& module) {
@@ -159,8 +122,8 @@ class LoraOverlay : public WeightSource {
     RETURN_IF_ERROR(CheckWeightShape(*a, {rank, inputs}));
     RETURN_IF_ERROR(CheckWeightShape(*b, {outputs, rank}));
     LowRank change = {*a, *b};
-    ASSIGN_OR_RETURN(change.scale, ScaleOf(module, rank));
-    if (!has_magnitudes_) return change;
+    ASSIGN_OR_RETURN(change.scale, config_.ScaleOf(module, rank));
+    if (!config_.has_magnitudes()) return change;
     const Tensor* magnitudes = Take(module + ".lora_magnitude_vector");
     if (magnitudes == nullptr)
       return MissingError("tensor ", Quote(a->name), " has no magnitudes, which DoRA needs");
@@ -197,7 +160,7 @@ class LoraOverlay : public WeightSource {
         for (size_t i = 0; i < out.size(); ++i) out[i] = (*values)[start + (first + i) * experts];
         return absl::OkStatus();
       };
-      ASSIGN_OR_RETURN(const float scale, ScaleOf(stack, rank));
+      ASSIGN_OR_RETURN(const float scale, config_.ScaleOf(stack, rank));
       return LowRank{PartOf(all_a, spec.expert * rank * inputs, {rank, inputs}, inputs),
                      ComputedTensor(all_b.name, {own, rank}, pick), scale};
     }
@@ -207,14 +170,15 @@ class LoraOverlay : public WeightSource {
   // A tied head stops being the embedding once the adapter changes either, but shares its new rows.
   absl::Status ChangeVocabulary(const TensorSpec& spec, const std::string& module, Weight& weight) {
     const Tensor* rows = Take(module + ".token_adapter.trainable_tokens_delta");
-    const Json* tokens = trained_tokens_;
-    for (const auto& [key, listed] : trained_tokens_->members()) {
-      if (Cat(".", module).ends_with(Cat(".", key))) tokens = &listed;
-    }
+    const Json* tokens = &config_.TrainedTokens(module, spec.role == TensorRole::kEmbedding);
+    if (rows == nullptr && !tokens->items().empty() && !weight.is_embedding)
+      NoteMisfit("lacks the rows of its trainable_token_indices");
     if (spec.role == TensorRole::kEmbedding) {
       embedding_changed_ = weight.is_adapters || weight.change;
       embedding_rows_ = {rows, tokens};
     }
+    if (rows != nullptr && tokens->is_null())
+      tokens = embedding_rows_.second;  // A tied head's copy.
     if (weight.is_embedding && embedding_rows_.first != nullptr)
       std::tie(rows, tokens) = embedding_rows_;
     weight.is_embedding &= !embedding_changed_ && !weight.change && rows == embedding_rows_.first;
@@ -229,12 +193,11 @@ class LoraOverlay : public WeightSource {
   }
 
   std::unique_ptr<WeightSource> base_;
+  LoraConfig config_;
   std::map<std::string, Entry> tensors_;
-  double alpha_ = 0;
-  std::vector<std::pair<GivenRegex, double>> alpha_patterns_;
-  const Json* trained_tokens_ = nullptr;
+  absl::Status misfit_;
   std::pair<const Tensor*, const Json*> embedding_rows_;
-  bool rank_stabilised_ = false, has_magnitudes_ = false, embedding_changed_ = false;
+  bool embedding_changed_ = false;
 };
 
 }  // namespace
@@ -243,9 +206,8 @@ absl::StatusOr<std::unique_ptr<WeightSource>> WithLora(std::unique_ptr<WeightSou
                                                        const TensorStore& adapter,
                                                        const Json& config,
                                                        std::string_view config_name) {
-  auto overlay = std::make_unique<LoraOverlay>(std::move(base), adapter);
-  RETURN_IF_ERROR(overlay->ReadConfig(config, config_name));
-  return overlay;
+  ASSIGN_OR_RETURN(LoraConfig read, LoraConfig::Read(config, config_name));
+  return std::make_unique<LoraOverlay>(std::move(base), adapter, std::move(read));
 }
 
 std::optional<int64_t> VocabularyOfAdapter(const TensorStore& adapter, const ModelSpec& base) {

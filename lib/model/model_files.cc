@@ -18,6 +18,14 @@ namespace {
 
 constexpr std::string_view kAdapterConfig = "adapter_config.json";
 
+std::string AdapterIn(FileSystem& files, const std::string& folder) {
+  if (!files.IsFolder(folder) || !files.IsFile(JoinPath(folder, kAdapterConfig))) return "";
+  for (const char* name : {"adapter_model.safetensors", "adapter_model.bin"}) {
+    if (files.IsFile(JoinPath(folder, name))) return JoinPath(folder, name);
+  }
+  return "";
+}
+
 // The folder of a path or a hub id, if it is here and has what is needed; otherwise empty.
 absl::StatusOr<std::string> FindBase(FileSystem& files, const std::string& name, bool needs_weights,
                                      bool may_fetch) {
@@ -93,6 +101,15 @@ absl::StatusOr<ModelFiles> ModelFiles::Open(FileSystem& files, const std::string
   const bool has_config = files.IsFile(ConfigFileIn(folder));
   if (is_adapter || (!has_config && files.IsFile(JoinPath(folder, kAdapterConfig)))) {
     RETURN_IF_ERROR(model.OpenBase(files, options));
+  } else if (const std::string beside = AdapterIn(files, path); !beside.empty()) {
+    // As in transformers, the adapter applies to the weights beside it.
+    OpenOptions over_folder = options;
+    if (options.base_model.empty()) over_folder.base_model = path;
+    model.notes_.push_back(Cat(path,
+                               ": holds whole weights and an adapter, which is applied; "
+                               "if it has been merged, name the weights' file"));
+    ASSIGN_OR_RETURN(model.store_, TensorStore::Open(files, beside));
+    RETURN_IF_ERROR(model.OpenBase(files, over_folder));
   } else if (!has_config && !model.is_t5x() && options.config["model_type"].is_null()) {
     RETURN_IF_ERROR(model.FindConfig(files, options));
   }

@@ -47,3 +47,23 @@ test_adapters_that_share_a_base_do_not_see_each_other() {
   equal "$(column .metrics.loss | cut -d ' ' -f 2)" "$alone"
   [ "$(column .metrics.loss | cut -d ' ' -f 1)" != "$alone" ]
 }
+
+test_an_adapter_applies_to_the_weights_beside_it() {
+  cp -r "$FAMILIES/gemma2" both
+  cp "$FAMILIES/lora-tokens/"* both
+  scores_are "$(answers_of lora-tokens)" both
+  scores_are "$(answers_of gemma2)" both/model.safetensors
+}
+
+test_an_adapter_must_hold_what_its_config_says() {
+  cp -r "$FAMILIES/lora-tokens" adapter
+  refused() {
+    jq "$1" "$FAMILIES/lora-tokens/adapter_config.json" >adapter/adapter_config.json
+    exits 1 eval-ckpt "${FAMILY_ROWS[@]}" --metrics loss --base-model "$FAMILIES/gemma2" adapter
+    complains "$2"
+  }
+  refused '.r = 8' 'has rank 3, and its config says 8'
+  refused '.target_modules += ["o_proj"]' 'lacks tensors for "model.layers.0.self_attn.o_proj"'
+  refused '.target_modules = ["fc"]' 'has tensors for "model.layers.0.self_attn.v_proj"'
+  refused '.modules_to_save = ["norm"]' 'lacks "model.norm.weight"'
+}

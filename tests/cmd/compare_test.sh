@@ -140,3 +140,12 @@ test_a_group_races_as_one() {
   equal "$(column '"\(.task)/\(.partial)"')" "early/true late/true both/true early/null late/null both/null"
   equal "$(column 'select(.task == "both").examples') $(column 'select(.task == "both") | .step, .ties[]' best)" "24 70 900"
 }
+
+test_losses_over_other_tokens_get_no_verdict() {
+  local models=$ROOT/testdata/models
+  cp -r "$models/flan" pieces
+  cp "$ROOT/testdata/tokenizers/unigram.model" pieces/spiece.model
+  exits 0 eval-ckpt --data "$models/data.jsonl" --metrics loss,bits_per_byte --compare --best loss pieces "$models/byt5"
+  equal "$(column '"\(.metric) \(.p_value | type)"' comparison)" "loss null bits_per_byte number"
+  holds err "--best: data: these models score other tokens"
+}

@@ -66,6 +66,7 @@ TEST_CASE("an answer that does not score each token is an error", "[server]") {
       {{CompletionOf(R"({"text":"x","logprobs":null})", 4, 1), "cannot score a prompt"},
        {CompletionOf(changed("-4,-8]", "null,-8]"), 4, 1), "leaves out a token's"},
        {CompletionOf(changed("-4,-8]", "-4]"), 4, 1), "cannot score a prompt"},
+       {CompletionOf(changed("-4,-8]", "4,-8]"), 4, 1), "a probability above 1"},
        {CompletionOf(kEchoedChoice, 5, 0), "was given 4 tokens, and read 5"},
        {CompletionOf(changed("length", "abort"), 4, 1), "broke off"},
        {CompletionOf("", 4, 1), "holds no completion"},

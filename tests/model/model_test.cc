@@ -100,6 +100,12 @@ TEST_CASE("what we would not compute exactly is refused by name", "[model]") {
         "c:1: hidden_act: the activation \"mish\" is not supported");
 }
 
+TEST_CASE("YaRN extends the context that a config leaves as it was", "[model]") {
+  const Json config = JsonOf(R"({"model_type":"qwen3","max_position_embeddings":40960,
+      "rope_scaling":{"rope_type":"yarn","factor":4,"original_max_position_embeddings":32768}})");
+  CHECK(Must(ParseRunnableSpec(config, "c")).max_positions == 131072);
+}
+
 TEST_CASE("a wrong shape, a missing weight and a NaN are each named", "[model]") {
   StoredModel stored("models/llama3");
   CHECK(Outcome(stored.Load({.config = JsonOf(R"({"intermediate_size":21})")})) ==

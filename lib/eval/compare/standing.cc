@@ -37,7 +37,12 @@ std::optional<Comparison> Compare(const Result& result, const Result& against,
   const SharedExamples shared(result.tallies.rows, against.tallies.rows);
   if (shared.in_a.empty()) return std::nullopt;
   const Tally a = ours->Part(shared.in_a), b = theirs->Part(shared.in_b);
-  return Comparison{a.Value(), b.Value(), PairedDifference(a, b), shared.in_a.size()};
+  Comparison found = {a.Value(), b.Value(), PairedDifference(a, b), shared.in_a.size()};
+  const auto units = [](const Terms& terms) { return terms[1]; };
+  found.counts_other_tokens = (metric == "loss" || metric == "perplexity") &&
+                              !std::ranges::equal(a.terms, b.terms, {}, units, units);
+  if (found.counts_other_tokens) found.difference.p_value.reset();
+  return found;
 }
 
 std::optional<bool> IsSurelyWorse(const Result& result, const Result& leader, const Goal& goal,

@@ -29,12 +29,19 @@ struct Comparison {
   double value, against_value;
   Difference difference;
   size_t paired_examples = 0;  // 0 if either result has no tallies.
+  // The metric is for each token, and the two cut the same texts into other tokens. There is then
+  // no p-value.
+  bool counts_other_tokens = false;
 };
 
 // On the examples that both have. Without tallies, by the values and errors of their summaries.
 // Nullopt if either lacks the metric, or they share no example.
 std::optional<Comparison> Compare(const Result& result, const Result& against,
                                   std::string_view metric);
+
+inline constexpr std::string_view kOtherTokensAdvice =
+    "these models score other tokens, so their losses for each token cannot be compared; use "
+    "bits_per_byte";
 
 // Whether `result` is worse, with a p-value below `level`. Nullopt if there is no test to tell.
 std::optional<bool> IsSurelyWorse(const Result& result, const Result& leader, const Goal& goal,

@@ -4,6 +4,7 @@
 
 #include "lib/base/suggest.h"
 #include "lib/eval/harness/task_files.h"
+#include "lib/eval/metrics/metrics.h"
 #include "lib/io/path.h"
 #include "lib/json/paths.h"
 
@@ -173,7 +174,7 @@ absl::Status ReadShots(const Json& config, const TaskOptions& options, HarnessTa
 }
 
 // Gives our names for them.
-absl::StatusOr<Json> ReadMetrics(const Json& config, const OutputType& type) {
+absl::StatusOr<Json> ReadMetrics(const Json& config, const OutputType& type, Warnings& warnings) {
   constexpr std::string_view kRemedy = "; choose others with --metrics";
   RETURN_IF_ERROR(RefusePython("metric_list", config["metric_list"], kRemedy));
   Json::Array listed = config["metric_list"].items();
@@ -192,6 +193,11 @@ absl::StatusOr<Json> ReadMetrics(const Json& config, const OutputType& type) {
     if (TextOr(entry["aggregation"], metric->aggregation) != metric->aggregation) {
       return UnsupportedError("metric_list: ", name, " is aggregated only by ", metric->aggregation,
                               ", not ", Describe(entry["aggregation"]));
+    }
+    if (const bool lower = LowerIsBetter(metric->ours); entry["higher_is_better"] == lower) {
+      warnings.push_back(Cat(TextOr(config["task"]),
+                             ": higher_is_better is not followed; give --best ", metric->ours,
+                             lower ? ":max" : ":min"));
     }
     names.Push(metric->ours);
   }
@@ -278,7 +284,7 @@ absl::StatusOr<Json> ReadHarnessTask(const Json& config, const TaskOptions& opti
   Json settings = Json::Object(
       {{"name", config["task"]}, {"type", type->ours}, {"data", config["dataset_path"]}});
   if (options.overrides["metrics"].is_null()) {
-    ASSIGN_OR_RETURN(settings.Slot("metrics"), ReadMetrics(config, *type));
+    ASSIGN_OR_RETURN(settings.Slot("metrics"), ReadMetrics(config, *type, warnings));
   }
   if (type->ours == "generate") RETURN_IF_ERROR(ReadGeneration(config, settings));
   ASSIGN_OR_RETURN(settings.Slot("judging"), ReadJudging(config, type->ours == "generate", task));

@@ -89,6 +89,11 @@ absl::Status ServerClient::Explain(const HttpResponse& response) const {
               status == 404 && !url_.ends_with("/v1") ? "; should the URL end in /v1?" : "")};
 }
 
+// A short key is a stand-in, such as "EMPTY", and may well be a word of a real answer.
+std::string ServerClient::WithoutKey(const std::string& answer) const {
+  return key_.size() < 8 ? answer : ReplaceAll(answer, key_, SecretMark("OPENAI_API_KEY"));
+}
+
 absl::StatusOr<Json> ServerClient::Ask(std::string_view route, const Json& body) {
   const std::string text = body.is_null() ? "" : ToJsonText(body);
   double asked_pause = 0;
@@ -102,7 +107,7 @@ absl::StatusOr<Json> ServerClient::Ask(std::string_view route, const Json& body)
   };
   ASSIGN_OR_RETURN(const HttpResponse response, retrier_.Send(url_, attempt, explain));
   // A token that is a part of a character may come as it is.
-  absl::StatusOr<Json> answer = ParseJson(RepairUtf8(response.body), "");
+  absl::StatusOr<Json> answer = ParseJson(RepairUtf8(WithoutKey(response.body)), "");
   if (answer.ok() && answer->is_object()) return answer;
   return InvalidError(url_, ": its answer is no JSON object; is it an inference server?");
 }

@@ -49,6 +49,7 @@ class ServerClient {
 
  private:
   absl::StatusOr<HttpResponse> Send(std::string_view route, std::string_view body);
+  std::string WithoutKey(const std::string& answer) const;
   absl::Status Explain(const HttpResponse& response) const;
 
   Url base_;

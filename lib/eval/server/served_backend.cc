@@ -54,6 +54,11 @@ class ServedBackend : public Backend {
     ASSIGN_OR_RETURN(
         ServedModel model,
         ChooseServedModel(*client_, name_ == given ? SoleServedName(request_) : name_, given));
+    if (name_ == given && StepOfCheckpoint(files_, given) && SoleServedName(request_).empty() &&
+        Cat(model.root, "/ ", model.id, "/").find(Cat(BaseName(given), "/")) == std::string::npos) {
+      warnings_.push_back(Cat(given, ": gets the result of the server's ", Quote(model.id),
+                              "; if that is this checkpoint, say so with --served-model"));
+    }
     std::string path = given;
     if (path.empty() && request_.tokenizer.empty() && !model.root.empty() && !IsUrl(model.root)) {
       path = LocalOrCached(files_, HubCacheFolder(), model.root);
@@ -115,6 +120,13 @@ class ServedBackend : public Backend {
     for (std::string& key : predictor_->RulesNotFollowed(rules))
       rules.ignored.push_back(std::move(key));
     if (!rules.ignored.empty()) notes_.push_back(NoteOfIgnoredRules(rules.ignored));
+    if (task.type == TaskType::kPerplexity && work.task.encoded &&
+        work.task.encoded->requests.size() > work.task.examples.size()) {
+      notes_.push_back(
+          Cat(work.name,
+              ": a server's windows may be shorter than ours, which changes the "
+              "result; to compare the two, give both the same small enough --max-input-tokens"));
+    }
     const EvaluateOptions options = {
         .label = Cat(BaseName(name_), " ", work.name),
         .max_examples_at_once = static_cast<size_t>(request_.batch_size.value_or(INT64_MAX)),

@@ -102,6 +102,11 @@ absl::StatusOr<Scores> ServedPredictor::Score(std::span<const ScoreRequest> requ
         total += one;
       }
     }
+    const auto is_impossible = [](const trainyard::Score& each) {
+      return each.log_probability > 1e-3;
+    };
+    if (std::ranges::any_of(scores[i], is_impossible))
+      return CannotScore("it gives a probability above 1");
     return absl::OkStatus();
   }));
   return scores;
