@@ -70,10 +70,10 @@ test_verdicts_have_colour_unless_no_color_is_set() {
 test_saved_lines_are_shown_as_their_table() {
   cp -r "$ROOT/testdata/run/." .
   for line in "${TABLES[@]}"; do
-    $line --format table >table || [ $? = 3 ]
+    $line --format table >shown || [ $? = 3 ]
     $line >saved.jsonl || [ $? = 3 ]
     exits 0 "${line%% *}" --show saved.jsonl
-    diff table out || fail "$line"
+    diff shown out || fail "$line"
   done
   jq -c 'select(.kind == "metrics")' saved.jsonl | eval-ckpt --show --format markdown >out
   holds out '| ← accuracy |'
