@@ -7,8 +7,11 @@ namespace {
 
 template <class D>
 hn::Vec<D> LoadFloatsAt(D d, const char* values, size_t index) {
+  const char* at = values + sizeof(float) * index;
+  // A vector may be loaded from any address. Copying it first would stall the load.
+  if constexpr (hn::MaxLanes(D()) >= 4) return hn::LoadU(d, reinterpret_cast<const float*>(at));
   float lanes[hn::MaxLanes(D())];
-  hwy::CopyBytes<sizeof lanes>(values + sizeof(float) * index, lanes);
+  hwy::CopyBytes<sizeof lanes>(at, lanes);
   return hn::LoadU(d, lanes);
 }
 
