@@ -1,12 +1,19 @@
 # shellcheck shell=bash
-# What earlier releases stored, from the run in testdata/run.
+# What each release stored, from testdata/run and testdata/examples.
 
 RELEASES=$ROOT/testdata/releases
+
+test_this_release_has_stored_its_formats() {
+  version=$(decode-config --version)
+  ls "$RELEASES/${version##* }"/{stored-job.jsonl,calibration.json,evals/ledger/results}
+}
 
 test_a_stored_job_keeps_its_id_and_results() {
   for job in "$RELEASES"/*/stored-job.jsonl; do
     exits 0 decode-config --strict "$job"
     cmp out "$job"
+    exits 0 gen-podspec "$job"
+    equal "$(grep -c '"kind":"Job"' out)" "$(wc -l <"$job")"
   done
 }
 
@@ -20,6 +27,11 @@ test_a_stored_ledger_still_answers() {
     equal "$(grep -c '"kind":"example"' out)" 2
     equal "$(jq .step evals/inference_eval/dates-metrics.jsonl)" 300
   done
+}
+
+test_a_result_of_version_2_gives_each_examples_part() {
+  exits 0 eval-ckpt --stored "$RELEASES/0.2.0/evals" --by iso
+  equal "$(jq -c 'select(.kind == "group") | [.group, .metrics.accuracy]' out)" $'["2019-02-15",0]\n["2025-06-18",100]'
 }
 
 test_a_result_of_version_1_is_kept_but_made_again_if_its_tokens_differ() {
