@@ -81,7 +81,7 @@ std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std:
   const std::string snapshots = JoinPath(entry, "snapshots");
   const absl::StatusOr<std::string> main = files.ReadFile(JoinPath(entry, "refs/main"), 256);
   if (main.ok() && StaysInside(Trim(*main))) return JoinPath(snapshots, Trim(*main));
-  const std::vector<FileInfo> found = files.List(snapshots).value_or(std::vector<FileInfo>());
+  const std::vector<FileInfo> found = files.ListOrEmpty(snapshots);
   const auto newest = std::ranges::max_element(found, {}, &FileInfo::modified_ns);
   return newest == found.end() ? "" : JoinPath(snapshots, newest->name);
 }

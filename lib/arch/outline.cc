@@ -22,7 +22,7 @@ absl::StatusOr<ModelSpec> ReadDecoderOutline(FileSystem& files, const std::strin
   outline.max_positions = count("max_position_embeddings");
   if (outline.max_positions == 0) outline.max_positions = count("n_positions");
   const Json& ends = stated("eos_token_id");
-  for (const Json& end : ends.is_array() ? ends.items() : Json::Array{ends}) {
+  for (const Json& end : AsList(ends)) {
     if (IntOr(end, -1) >= 0 && end.as_int() <= INT32_MAX)
       outline.end_tokens.push_back(static_cast<int32_t>(end.as_int()));
   }

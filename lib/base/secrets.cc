@@ -16,24 +16,20 @@ constexpr size_t kNowhere = std::string_view::npos;
 
 // A name is a secret's by its last word, and for some of those by the word before it too.
 constexpr std::string_view kSecretWords =
-    " passwd passphrase secret apikey authtoken accesstoken authorization webhook ";
+    "passwd passphrase secret apikey authtoken accesstoken authorization webhook";
 constexpr std::string_view kSecretOwners =
-    " api secret access private license auth account encryption signing subscription storage "
+    "api secret access private license auth account encryption signing subscription storage "
     "bearer session refresh tracking db mysql redis smtp admin user github gh gitlab wandb comet "
-    "mlflow swanlab neptune openai anthropic hf hub huggingface ";
+    "mlflow swanlab neptune openai anthropic hf hub huggingface";
 // These may follow a secret's name, as may a number: HF_TOKEN_WRITE.
-constexpr std::string_view kQualifiers = " read write ro rw prod dev old new backup ";
+constexpr std::string_view kQualifiers = "read write ro rw prod dev old new backup";
 constexpr std::string_view kVocabularyTokens =
-    " pad padding eos bos unk unknown sep cls mask eot eod eom eoi boi eoa boa start end stop "
+    "pad padding eos bos unk unknown sep cls mask eot eod eom eoi boi eoa boa start end stop "
     "begin special image img video audio vision think thinking prefix suffix middle first last "
     "next new added extra sentinel blank delimiter separator placeholder concat instance per max "
-    "min num to decoder forced yes no ";
+    "min num to decoder forced yes no";
 constexpr std::string_view kTokenPrefixes[] = {"hf_", "ghp_",  "gho_",      "ghs_",
                                                "sk-", "xoxb-", "wandb_v1_", "github_pat_"};
-
-bool IsAmong(std::string_view word, std::string_view words) {
-  return words.find(Cat(" ", word, " ")) != kNowhere;
-}
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-'; }
 
@@ -58,7 +54,7 @@ std::string VariableName(std::string_view name) {
 std::pair<std::string, std::string> LastWords(std::string_view name) {
   const std::string joined = Lower(VariableName(name));
   std::vector<std::string_view> words = Split(joined, '_');
-  while (words.size() > 1 && (IsAmong(words.back(), kQualifiers) || ParseInt(words.back()))) {
+  while (words.size() > 1 && (HasWord(kQualifiers, words.back()) || ParseInt(words.back()))) {
     words.pop_back();
   }
   return {std::string(words.size() > 1 ? words.end()[-2] : ""), std::string(words.back())};
@@ -81,8 +77,7 @@ bool MayBeSecretName(std::string_view name) {
 
 bool IsSecretValue(std::string_view name, std::string_view value) {
   if (value.empty() || HasSecretMark(value)) return false;
-  if (value.size() < 6 && (ParseYesOrNo(value) || IsAmong(Lower(value), " none null ")))
-    return false;
+  if (value.size() < 6 && (ParseYesOrNo(value) || HasWord("none null", Lower(value)))) return false;
   const bool is_reference = value.starts_with("${") || value.starts_with("$(") ||
                             (value[0] == '$' && VariableName(value).ends_with(value.substr(1)));
   if (is_reference) return false;
@@ -90,7 +85,7 @@ bool IsSecretValue(std::string_view name, std::string_view value) {
   if (last != "token") return true;
   if (value.starts_with('<') || value.starts_with('[')) return false;  // Of a vocabulary.
   const bool is_switch = VariableName(name).starts_with("USE_");
-  if (!is_switch && (before.empty() || IsAmong(before, kSecretOwners))) return true;
+  if (!is_switch && (before.empty() || HasWord(kSecretOwners, before))) return true;
   // Any other token may be a word that a model is to learn, and a switch is followed by a file.
   constexpr size_t kShortest = 8;
   const bool is_variable = std::ranges::none_of(name, absl::ascii_islower);
@@ -193,9 +188,9 @@ std::optional<Piece> UnnamedSecretAfter(std::string_view word, std::string_view 
 bool IsSecretName(std::string_view name) {
   if (!MayBeSecretName(name)) return false;
   const auto [before, last] = LastWords(name);
-  if (last == "token") return !IsAmong(before, kVocabularyTokens);
-  if (IsAmong(last, " key keys pass pwd pat ")) return IsAmong(before, kSecretOwners);
-  return IsAmong(last, kSecretWords) || last.ends_with("password") ||
+  if (last == "token") return !HasWord(kVocabularyTokens, before);
+  if (HasWord("key keys pass pwd pat", last)) return HasWord(kSecretOwners, before);
+  return HasWord(kSecretWords, last) || last.ends_with("password") ||
          (before == "webhook" && last == "url") || VariableName(name).ends_with("ACCESS_KEY_ID");
 }
 

@@ -85,10 +85,24 @@ bool NaturalLess(std::string_view a, std::string_view b) {
   return left.empty() && right.empty() ? a < b : left.empty();
 }
 
+bool HasWord(std::string_view words, std::string_view word) {
+  if (word.empty() || word.find(' ') != std::string_view::npos) return false;
+  for (size_t at = 0; (at = words.find(word, at)) != std::string_view::npos; ++at) {
+    const size_t end = at + word.size();
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' '))
+      return true;
+  }
+  return false;
+}
+
+bool EndsWithName(std::string_view whole, std::string_view name) {
+  return whole == name || (whole.ends_with(name) && whole[whole.size() - name.size() - 1] == '.');
+}
+
 std::optional<bool> ParseYesOrNo(std::string_view word) {
   const std::string lower = Lower(word);
-  if (std::ranges::count(Split("true yes on 1 t y", ' '), lower) > 0) return true;
-  if (std::ranges::count(Split("false no off 0 f n", ' '), lower) > 0) return false;
+  if (HasWord("true yes on 1 t y", lower)) return true;
+  if (HasWord("false no off 0 f n", lower)) return false;
   return std::nullopt;
 }
 

@@ -50,6 +50,12 @@ std::string_view Trim(std::string_view text);  // Of ASCII white space.
 std::string Lower(std::string_view text);      // ASCII letters only.
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 
+// Whether `word` is one of `words`, which stand between spaces. An empty one never is.
+bool HasWord(std::string_view words, std::string_view word);
+
+// Whether a dotted name ends in these whole parts: "a.b.c" ends in "b.c", and "a.bb.c" does not.
+bool EndsWithName(std::string_view whole, std::string_view name);
+
 // true, yes, on, 1, t and y, or their opposites, in any letter case.
 std::optional<bool> ParseYesOrNo(std::string_view word);
 

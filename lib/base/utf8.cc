@@ -111,4 +111,16 @@ size_t DisplayWidth(std::string_view text) {
   return width;
 }
 
+std::string_view TakePythonWord(std::string_view& text) {
+  text = StripStart(text, IsPythonSpace);
+  const std::string_view start = text;
+  text = StripStart(
+      text, [](char32_t code) { return (code > ' ' && code < 0x80) || !IsPythonSpace(code); });
+  return start.substr(0, start.size() - text.size());
+}
+
+std::string_view TrimAsPython(std::string_view text) {
+  return StripEnd(StripStart(text, IsPythonSpace), IsPythonSpace);
+}
+
 }  // namespace trainyard

@@ -33,6 +33,10 @@ std::string RepairUtf8(std::string_view bytes, std::string_view replacement = "\
 std::string LowerUtf8(std::string_view text);
 std::string UpperUtf8(std::string_view text);
 bool IsPythonSpace(char32_t code);
+std::string_view TrimAsPython(std::string_view text);  // Its str.strip().
+
+// Takes the next word of its str.split() off `text`. Empty when there is none.
+std::string_view TakePythonWord(std::string_view& text);
 
 // Columns that printable `text` takes on a terminal.
 size_t DisplayWidth(std::string_view text);

@@ -54,7 +54,7 @@ absl::Status NameMember(const std::string& suffix, const std::vector<Change>& sw
   FindDestinations(kSource.config.JsonIn(record), kSource.config.path(), folders, names);
   FindDestinations(kCluster.env.JsonIn(record), kCluster.env.path(), folders, names);
   const auto differs_already = [&](const std::string& path) {
-    return swept.size() == 1 && Cat(".", path).ends_with(Cat(".", swept[0].key));
+    return swept.size() == 1 && EndsWithName(path, swept[0].key);
   };
   for (const std::string& path : folders) {
     const std::string folder(TextOr(GetPath(record, path)));

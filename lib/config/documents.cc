@@ -217,7 +217,7 @@ void ReadWrapped(std::unique_ptr<ByteSource> source, bool may_be_base64, Documen
       visit(value.status());
       return;
     }
-    for (const Json& item : value->is_array() ? value->items() : Json::Array{*value}) {
+    for (const Json& item : AsList(*value)) {
       if (!visit(Document{item})) return;
     }
   } else if (const auto text = DecodeText(std::move(source)); text.ok()) {

@@ -15,18 +15,14 @@ namespace {
 
 constexpr std::string_view kLaunchLinePlace = "the launch line";
 
-bool IsListed(std::string_view list, std::string_view word) {
-  return list.find(Cat(" ", word, " ")) != std::string_view::npos;
-}
-
 // The options that say where a node is and how many there are. gen-podspec writes them anew.
 constexpr std::string_view kPlacementOptions =
-    " nproc_per_node nproc nnodes node_rank master_addr master_port rdzv_endpoint rdzv_id "
+    "nproc_per_node nproc nnodes node_rank master_addr master_port rdzv_endpoint rdzv_id "
     "rdzv_backend standalone num_processes num_machines machine_rank main_process_ip "
-    "main_process_port num_gpus num_nodes hostfile include ";
+    "main_process_port num_gpus num_nodes hostfile include";
 
 // Those that a trainer's command hands to its launcher.
-constexpr std::string_view kForwardedOptions = " accelerate_config launcher mixed_precision ";
+constexpr std::string_view kForwardedOptions = "accelerate_config launcher mixed_precision";
 
 bool IsConfigName(std::string_view word) {
   return (word.ends_with(".yaml") || word.ends_with(".yml") || word.ends_with(".json")) &&
@@ -37,7 +33,7 @@ bool IsConfigName(std::string_view word) {
 std::string ObjectiveInName(std::string_view name) {
   const std::string words = Lower(ReplaceAll(ReplaceAll(BaseName(name), ".", "_"), "-", "_"));
   for (const std::string_view word : Split(words, '_')) {
-    if (IsListed(" sft dpo kto orpo cpo ppo reward grpo rloo gkd distill distillation ", word))
+    if (HasWord("sft dpo kto orpo cpo ppo reward grpo rloo gkd distill distillation", word))
       return std::string(word);
   }
   return "";
@@ -51,7 +47,7 @@ class LaunchLine {
       const size_t equals = Next().find('=');
       variables_.Set(Next().substr(0, equals), Next().substr(equals + 1));
     }
-    if (IsListed(" uv poetry pixi ", Next()) && Next(1) == "run") Keep(2);
+    if (HasWord("uv poetry pixi", Next()) && Next(1) == "run") Keep(2);
     if (Next() == "oumi" && Next(1) == "distributed") words_ = words_.subspan(2);
   }
 
@@ -64,7 +60,7 @@ class LaunchLine {
     if (!name.starts_with("python") || IsConfigName(name)) return false;
     if (Next(1) == "-m" && Next(2).starts_with("torch.distributed."))
       return TakeOptions(3, kTorchrunSwitches);
-    return TakeOptions(1, " m u ");
+    return TakeOptions(1, "m u");
   }
 
   // Takes a trainer's own command.
@@ -148,10 +144,10 @@ class LaunchLine {
   // One of a launcher's, which goes to `kept` unless it is about placement.
   void TakeOption(std::string_view switches, std::vector<std::string>& kept) {
     const std::string name = OptionName();
-    const bool is_whole = IsListed(switches, name) || Next().find('=') != std::string_view::npos;
+    const bool is_whole = HasWord(switches, name) || Next().find('=') != std::string_view::npos;
     for (int left = is_whole ? 1 : 2; left > 0 && !words_.empty(); --left, Skip()) {
       if (Next() != "-m" && Next() != "-u") options_.emplace_back(Next());
-      if (!IsListed(kPlacementOptions, name)) kept.emplace_back(Next());
+      if (!HasWord(kPlacementOptions, name)) kept.emplace_back(Next());
     }
   }
 
@@ -176,8 +172,8 @@ class LaunchLine {
         file_ = Next().substr(equals == std::string_view::npos ? 0 : equals + 1);
         if (!words_.empty()) Skip();
       } else if (!is_script &&
-                 (IsListed(kPlacementOptions, name) || IsListed(kForwardedOptions, name))) {
-        TakeOption(" standalone ", forwarded_);
+                 (HasWord(kPlacementOptions, name) || HasWord(kForwardedOptions, name))) {
+        TakeOption("standalone", forwarded_);
       } else {
         has_dashes_ |= !name.empty() && Next().substr(2, name.size()) != name;
         arguments.emplace_back(Next());
@@ -221,11 +217,11 @@ class LaunchLine {
     }
     // TRL has such files of its own, by these names.
     if (const std::string file(TextOr(options["accelerate_config"]));
-        IsListed(" zero1 zero2 zero3 ", file)) {
+        HasWord("zero1 zero2 zero3", file)) {
       options.Set("zero_stage", file.back() - '0');
-    } else if (IsListed(" fsdp1 fsdp2 ", file)) {
+    } else if (HasWord("fsdp1 fsdp2", file)) {
       Overlay(options, Json::Object({{"use_fsdp", true}, {"fsdp_version", file.back() - '0'}}));
-    } else if (!file.empty() && !IsListed(" multi_gpu single_gpu ", file)) {
+    } else if (!file.empty() && !HasWord("multi_gpu single_gpu", file)) {
       options.Set("config_file", file);
     }
     if (options["accelerate_config"].is_string() && options["config_file"].is_null() &&

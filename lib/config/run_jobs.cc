@@ -6,8 +6,8 @@
 #include "lib/arch/models.h"
 #include "lib/base/numbers.h"
 #include "lib/config/model_jobs.h"
+#include "lib/formats/checkpoint/pytorch.h"
 #include "lib/formats/wire/pickle.h"
-#include "lib/formats/wire/zip.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
 #include "lib/json/yaml.h"
@@ -22,7 +22,7 @@ constexpr size_t kMaxTrainerStateBytes = 256 << 20;
 // The first of the run's folder and its checkpoints, latest first, that has the file; or empty.
 std::string FolderWith(FileSystem& files, const std::string& run, std::string_view name) {
   if (files.IsFile(JoinPath(run, name))) return run;
-  std::vector<FileInfo> entries = files.List(run).value_or(std::vector<FileInfo>());
+  std::vector<FileInfo> entries = files.ListOrEmpty(run);
   std::ranges::sort(entries, [](auto& a, auto& b) { return NaturalLess(b.name, a.name); });
   for (const FileInfo& entry : entries) {
     std::string folder = JoinPath(run, entry.name);
@@ -39,17 +39,12 @@ struct SavedArguments {
 
 absl::StatusOr<SavedArguments> ReadArguments(FileSystem& files, const std::string& path) {
   ASSIGN_OR_RETURN(const SharedFile file, files.Open(path));
-  ASSIGN_OR_RETURN(const ZipMembers members, OpenZip(file));
-  for (const auto& [name, member] : members) {
-    if (BaseName(name) != "data.pkl") continue;
-    ASSIGN_OR_RETURN(const std::string bytes, StreamFile(member)->ReadAll(kMaxConfigBytes));
-    ASSIGN_OR_RETURN(const Pickle pickle, At(path, ParsePickle(bytes)));
-    ASSIGN_OR_RETURN(Json values, At(path, PickledObjectToJson(*pickle.root)));
-    if (!values["per_device_train_batch_size"].is_int()) break;
-    ForgetLines(values);
-    return SavedArguments{std::string(pickle.root->called()), std::move(values)};
-  }
-  return InvalidError(path, ": holds no TrainingArguments");
+  ASSIGN_OR_RETURN(const TorchArchive archive, OpenTorchArchive(file));
+  ASSIGN_OR_RETURN(Json values, At(path, PickledObjectToJson(*archive.pickle.root)));
+  if (!values["per_device_train_batch_size"].is_int())
+    return InvalidError(path, ": holds no TrainingArguments");
+  ForgetLines(values);
+  return SavedArguments{std::string(archive.pickle.root->called()), std::move(values)};
 }
 
 // The arguments as a config would give them, without what the Trainer derived.

@@ -44,7 +44,7 @@ absl::StatusOr<int> PlaceOfTarget(const Json& target, const std::vector<std::str
 
 absl::Status AppendTexts(const Json& value, std::string_view what,
                          std::vector<std::string>& texts) {
-  for (const Json& item : value.is_array() ? value.items() : Json::Array{value}) {
+  for (const Json& item : AsList(value)) {
     if (item.is_array() || item.is_object() || item.is_null()) {
       return InvalidError(what, ": expected text, found ", Describe(item));
     }

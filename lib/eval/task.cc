@@ -95,12 +95,6 @@ absl::Status ResolveDataPaths(Json& data, const std::string& place, std::string_
   return absl::OkStatus();
 }
 
-std::vector<std::string> TextsOf(const Json& list) {
-  std::vector<std::string> texts;
-  for (const Json& item : list.items()) texts.push_back(item.as_string());
-  return texts;
-}
-
 void ChooseTypeAndMetrics(Task& task) {
   constexpr std::string_view kTypes[] = {"generate", "score", "choice", "perplexity"};
   constexpr std::string_view kDefaultMetrics[] = {"accuracy", "loss", "accuracy", "perplexity"};

@@ -64,6 +64,11 @@ class FileSystem {
   // Where a listing is dear, names that sort before `after` may be left out.
   absl::StatusOr<std::vector<FileInfo>> List(std::string_view folder, std::string_view after = "");
 
+  // The same, for a search that passes over what cannot be listed.
+  std::vector<FileInfo> ListOrEmpty(std::string_view folder) {
+    return List(folder).value_or(std::vector<FileInfo>());
+  }
+
   virtual absl::StatusOr<FileInfo> Stat(std::string_view path) = 0;
   virtual absl::StatusOr<std::unique_ptr<File>> Open(std::string_view path) = 0;
 

@@ -31,7 +31,7 @@ std::string ProcText(FileSystem& files, int64_t pid, std::string_view name) {
 
 std::vector<int64_t> ProcessTree(FileSystem& files, int64_t root) {
   std::multimap<int64_t, int64_t> children;
-  for (const FileInfo& entry : files.List("/proc").value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty("/proc")) {
     if (const auto pid = ParseInt(entry.name))
       children.emplace(ProcNumber(ProcText(files, *pid, "status"), "PPid"), *pid);
   }

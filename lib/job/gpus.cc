@@ -84,7 +84,7 @@ absl::Status GpuList::Add(Json row, std::string_view file) {
       .usd_per_hour = NumberOr(row["usd_per_gpu_hour"], 0)};
   gpu.resource = TextOr(row["resource"], kNvidiaGpuResource);
   gpu.product = TextOr(row["product"]);
-  for (const Json& alias : row["aliases"].items()) gpu.aliases.push_back(alias.as_string());
+  gpu.aliases = TextsOf(row["aliases"]);
   gpu.row = std::move(row);
   const auto same = std::ranges::find(gpus_, gpu.name, &Gpu::name);
   (same == gpus_.end() ? gpus_.emplace_back() : *same) = std::move(gpu);
@@ -93,7 +93,7 @@ absl::Status GpuList::Add(Json row, std::string_view file) {
 
 absl::Status GpuList::AddFile(FileSystem& files, std::string_view path) {
   ASSIGN_OR_RETURN(const Json rows, ReadYamlFile(files, path));
-  for (Json row : rows.is_array() ? rows.items() : Json::Array{rows}) {
+  for (Json row : AsList(rows)) {
     if (const absl::StatusOr<const Gpu*> known = Find(TextOr(row["name"])); known.ok()) {
       row.Erase("name");
       Json changed = (*known)->row;

@@ -50,9 +50,7 @@ struct Setting : SettingKey {
     } else if constexpr (std::is_same_v<T, std::string_view>) {
       return TextOr(value, fallback);
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      T texts;
-      for (const Json& item : value.items()) texts.emplace_back(TextOr(item));
-      return texts;
+      return TextsOf(value);
     } else if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, std::optional<int64_t>>) {
       return value.is_int() ? T(value.as_int()) : fallback;
     } else {

@@ -4,14 +4,6 @@
 #include <span>
 
 namespace trainyard {
-namespace {
-
-std::span<const Json> AsListOfValues(const Json& value) {
-  if (value.is_array() || value.is_null()) return value.items();
-  return {&value, 1};
-}
-
-}  // namespace
 
 FieldReader::FieldReader(const Json& object, std::string_view name) : object_(object), name_(name) {
   if (!object.is_object()) {
@@ -73,7 +65,7 @@ std::optional<std::string> FieldReader::Text(std::string_view key) {
 
 std::vector<int64_t> FieldReader::Ints(std::string_view key, int64_t min, int64_t max) {
   std::vector<int64_t> numbers;
-  for (const Json& item : AsListOfValues(object_[key])) {
+  for (const Json& item : OneOrMany(object_[key])) {
     if (const std::optional<int64_t> number = ToInt(key, item, min, max))
       numbers.push_back(*number);
   }
@@ -82,7 +74,7 @@ std::vector<int64_t> FieldReader::Ints(std::string_view key, int64_t min, int64_
 
 std::vector<std::string> FieldReader::Texts(std::string_view key) {
   std::vector<std::string> texts;
-  for (const Json& item : AsListOfValues(object_[key])) {
+  for (const Json& item : OneOrMany(object_[key])) {
     if (Expect(key, item, item.is_string(), "text")) texts.push_back(item.as_string());
   }
   return texts;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/str_split.h"
-
 #include "lib/base/numbers.h"
 #include "lib/base/suggest.h"
 #include "lib/json/parse.h"
@@ -55,17 +53,12 @@ absl::Status CheckNumber(const Field& field, bool whole, Json& value) {
   return absl::OkStatus();
 }
 
-bool IsChoice(std::string_view choices, std::string_view word) {
-  const auto words = absl::StrSplit(AbslView(choices), ' ');
-  return std::find(words.begin(), words.end(), AbslView(word)) != words.end();
-}
-
 absl::Status CheckText(const Field& field, Json& value) {
   if (value.is_number() || (value.is_bool() && field.type == FieldType::kTextMap)) {
     ReplaceKeepingOrigin(value, ToJsonText(value));
   }
   if (!value.is_string()) return WrongType("text", value);
-  if (field.choices.empty() || IsChoice(field.choices, value.as_string())) return absl::OkStatus();
+  if (field.choices.empty() || HasWord(field.choices, value.as_string())) return absl::OkStatus();
   return InvalidError(NotOneOf(value.as_string(), Split(field.choices, ' ')));
 }
 

@@ -16,10 +16,6 @@ std::string_view ScopeOf(std::string_view target) {
   return target.substr(0, target.rfind('/') + 1);
 }
 
-bool EndsWithName(std::string_view whole, std::string_view name) {
-  return whole == name || (whole.ends_with(name) && whole[whole.size() - name.size() - 1] == '.');
-}
-
 // The index of its binding, or -1.
 int FindTarget(const Json& config, std::string_view target) {
   const std::string_view scope = ScopeOf(target), name = target.substr(scope.size());

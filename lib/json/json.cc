@@ -143,4 +143,14 @@ Json Json::ObjectOfLast(Members members) {
   return Object(std::move(members));
 }
 
+bool IsOn(const Json& value) {
+  return !value.is_null() && value != false && value != 0 && value != "" && value != Json::List();
+}
+
+std::vector<std::string> TextsOf(const Json& list) {
+  std::vector<std::string> texts;
+  for (const Json& item : list.items()) texts.emplace_back(TextOr(item));
+  return texts;
+}
+
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -140,6 +141,22 @@ inline double NumberOr(const Json& value, double fallback) {
 }
 inline std::string_view TextOr(const Json& value, std::string_view fallback = {}) {
   return value.is_string() ? std::string_view(value.as_string()) : fallback;
+}
+
+// Whether a switch or an option is in use: it is not null, false, 0, "" or an empty list.
+bool IsOn(const Json& value);
+
+// Each item as TextOr gives it.
+std::vector<std::string> TextsOf(const Json& list);
+
+// A list's items, or any other value as a list of one. The view is into `value`.
+inline std::span<const Json> AsList(const Json& value) {
+  return value.is_array() ? std::span(value.items()) : std::span(&value, 1);
+}
+
+// The same for a value that may be absent: null gives no items.
+inline std::span<const Json> OneOrMany(const Json& value) {
+  return value.is_null() ? std::span<const Json>() : AsList(value);
 }
 
 }  // namespace trainyard

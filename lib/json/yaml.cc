@@ -19,17 +19,13 @@ namespace {
 
 constexpr std::string_view kSecretNeedsQuotes = ": a secret that starts with ! or * needs quotes";
 
-bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, text) != words.end();
-}
-
-bool IsYamlNull(std::string_view text) { return IsAnyOf(text, {"", "~", "null", "Null", "NULL"}); }
+bool IsYamlNull(std::string_view text) { return text.empty() || HasWord("~ null Null NULL", text); }
 
 std::optional<Json> YamlNumber(std::string_view text) {
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.remove_prefix(1);
-  if (IsAnyOf(text, {".inf", ".Inf", ".INF"})) return Json(negative ? -HUGE_VAL : HUGE_VAL);
-  if (IsAnyOf(text, {".nan", ".NaN", ".NAN"})) return Json(std::nan(""));
+  if (HasWord(".inf .Inf .INF", text)) return Json(negative ? -HUGE_VAL : HUGE_VAL);
+  if (HasWord(".nan .NaN .NAN", text)) return Json(std::nan(""));
   if (text.find_first_of("0123456789.") != 0) return std::nullopt;
   const std::string digits = ReplaceAll(text, "_", "");
   const bool whole = digits.find_first_not_of("0123456789") == std::string::npos;
@@ -64,9 +60,8 @@ bool IsTextThatLooksLikeFloat(std::string_view text, std::string_view key) {
 
 Json PlainScalar(std::string_view text, std::string_view key) {
   if (IsYamlNull(text)) return {};
-  if (IsAnyOf(text, {"true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"})) return true;
-  if (IsAnyOf(text, {"false", "False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"}))
-    return false;
+  if (HasWord("true True TRUE yes Yes YES on On ON", text)) return true;
+  if (HasWord("false False FALSE no No NO off Off OFF", text)) return false;
   std::optional<Json> number = YamlNumber(text);
   if (number && number->is_double() && IsTextThatLooksLikeFloat(text, key)) return text;
   return number ? *std::move(number) : Json(text);
@@ -155,8 +150,8 @@ class YamlReader {
     const std::string tag =
         ReplaceAll(YamlView(event_.data.scalar.tag), "tag:yaml.org,2002:", "!!");
     const bool is_kept = tag == options_.kept_tag && event_.type == YAML_SCALAR_EVENT;
-    if (!is_kept && !IsAnyOf(tag, {"", "!", "!!str", "!!int", "!!float", "!!bool", "!!null",
-                                   "!!seq", "!!map", "!!python/tuple"})) {
+    if (!is_kept && !tag.empty() &&
+        !HasWord("! !!str !!int !!float !!bool !!null !!seq !!map !!python/tuple", tag)) {
       if (IsSecretName(parent)) return InvalidError(place(), kSecretNeedsQuotes);
       return UnsupportedError(place(), ": the tag ", Quote(tag), " is not plain data");
     }
@@ -232,7 +227,7 @@ class YamlReader {
       const bool keeps_text = as_text || KeepsText(is_anchor ? kAnyParent : parent, key);
       ASSIGN_OR_RETURN(Json value, Node(depth + 1, keeps_text, merges ? parent : key));
       if (merges) {
-        for (const Json& base : value.is_array() ? value.items() : Json::Array{value}) {
+        for (const Json& base : AsList(value)) {
           if (!base.is_object()) return InvalidError(key_place, ": << takes mappings only");
           merged.push_back(base);
         }
@@ -265,9 +260,10 @@ class YamlReader {
 
 bool KeyNamesText(std::string_view key) {
   return key.starts_with("revision") || key.ends_with("run_id") || key.ends_with("model_id") ||
-         IsAnyOf(key.substr(key.rfind('_') + 1),
-                 {"name", "names", "revision", "commit", "branch", "dir", "path", "file", "project",
-                  "entity", "group", "tag", "tags", "notes", "prefix", "suffix"});
+         HasWord(
+             "name names revision commit branch dir path file project entity group tag tags notes "
+             "prefix suffix",
+             key.substr(key.rfind('_') + 1));
 }
 
 absl::StatusOr<std::vector<Json>> ParseYaml(std::string_view text, std::string_view name,

@@ -31,7 +31,7 @@ struct Registry {
   void AddProcessor(const std::string& name, const Json::Array& row) {
     Processor& processor =
         processors.emplace_back(Processor{name, row[0].as_string(), row[2].items()[0] == "ours"});
-    for (const Json& model : row[1].items()) processor.models.push_back(model.as_string());
+    processor.models = TextsOf(row[1]);
     for (const Json& group : row[2].items()) {
       for (const auto& [key, spec] : table["groups"][group.as_string()].members()) {
         std::erase_if(processor.fields,

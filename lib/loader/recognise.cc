@@ -65,7 +65,7 @@ bool LooksLikeHubId(FileSystem& files, std::string_view path) {
 
 // Such as a hub repository's configurations, or the MDS folders that several writers leave.
 std::optional<std::string> FirstFolderOfData(FileSystem& files, const std::string& path) {
-  for (const FileInfo& entry : files.List(path).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(path)) {
     if (!entry.is_folder || entry.name.starts_with('.')) continue;
     std::string inner = JoinPath(path, entry.name);
     if (RecogniseData(files, inner).value_or(DataFormat::kNone) != DataFormat::kNone) return inner;

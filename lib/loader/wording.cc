@@ -1,15 +1,15 @@
 #include "lib/loader/wording.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/utf8.h"
 #include "lib/json/write.h"
-#include "lib/loader/words/vocabulary.h"
 
 namespace trainyard {
 
 uint64_t WordingOf(const RowReader& reader, const Json& row) {
   std::string said, storage;
   const auto add = [&](std::string_view text) {
-    while (!text.empty()) said += TakeWord(text);
+    while (!text.empty()) said += TakePythonWord(text);
   };
   const RowKind kind = reader.KindOf(row);
   const RowParts parts =

@@ -76,10 +76,9 @@ absl::Status CheckFinished(FileSystem& files, const std::string& path, const Fil
 // A sweep may number its runs, as Orbax does its steps.
 bool IsNumberedStep(FileSystem& files, const std::string& path, const FileInfo& entry) {
   return entry.is_folder && HoldsTensors(files, path) &&
-         std::ranges::none_of(files.List(path).value_or(std::vector<FileInfo>()),
-                              [](const FileInfo& child) {
-                                return child.is_folder && child.name.starts_with("checkpoint-");
-                              });
+         std::ranges::none_of(files.ListOrEmpty(path), [](const FileInfo& child) {
+           return child.is_folder && child.name.starts_with("checkpoint-");
+         });
 }
 
 }  // namespace

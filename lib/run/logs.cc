@@ -98,7 +98,7 @@ bool IsSmdebugTrial(FileSystem& files, std::string_view folder) {
 }
 
 std::optional<std::string> FindTrainerState(FileSystem& files, std::string_view folder) {
-  std::vector<FileInfo> entries = files.List(folder).value_or(std::vector<FileInfo>());
+  std::vector<FileInfo> entries = files.ListOrEmpty(folder);
   std::erase_if(entries,
                 [](const FileInfo& entry) { return !entry.name.starts_with("checkpoint-"); });
   std::ranges::sort(entries, NaturalLess, &FileInfo::name);

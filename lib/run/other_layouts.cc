@@ -56,8 +56,7 @@ absl::Status CheckStepIsTracked(FileSystem& files, const std::string& checkpoint
                         " gives as the last that is whole");
   }
   const auto is_state = [](const FileInfo& file) { return file.name.ends_with("_states.pt"); };
-  if (is_only &&
-      std::ranges::any_of(files.List(checkpoint).value_or(std::vector<FileInfo>()), is_state))
+  if (is_only && std::ranges::any_of(files.ListOrEmpty(checkpoint), is_state))
     return MissingError(checkpoint,
                         ": DeepSpeed has not yet written the file \"latest\" beside it");
   return absl::OkStatus();

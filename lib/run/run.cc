@@ -12,7 +12,7 @@ constexpr int kMaxRunDepth = 3;
 
 void AddRunsBelow(FileSystem& files, const std::string& folder, int depth, Reader reader,
                   const std::set<std::string>& known, std::vector<std::string>& runs) {
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     std::string path = JoinPath(folder, entry.name);
     if (!entry.is_folder || entry.name.starts_with('.') || entry.name == "ledger" ||
         known.contains(path))

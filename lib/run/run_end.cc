@@ -52,7 +52,7 @@ bool AwaitsFinalModel(FileSystem& files, std::string_view run, const std::string
   };
   const int64_t state_ns = time_of(JoinPath(run, "trainer_state.json"));
   int64_t model_ns = 0;
-  for (const FileInfo& entry : files.List(run).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(run)) {
     if (entry.name.find("model") != std::string::npos)
       model_ns = std::max(model_ns, entry.modified_ns);
   }
@@ -105,7 +105,7 @@ int64_t HighestLoggedStep(FileSystem& files, const std::string& path) {
 bool LogGoesOn(FileSystem& files, std::string_view folder, int depth, int64_t end_step,
                int64_t end_ns) {
   const int64_t since_ns = std::max(end_ns, absl::GetCurrentTimeNanos() - kLiveLogNs);
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     const std::string path = JoinPath(folder, entry.name);
     if (entry.is_folder) {
       const bool is_other =

@@ -14,10 +14,6 @@ namespace {
 constexpr size_t kMaxAxolotlWork = size_t{1}
                                    << 32;  // Turns times bytes, since each is rendered twice.
 
-bool IsTruthy(const Json& value) {
-  return !value.is_null() && value != false && value != 0 && value != "";
-}
-
 // Joins content that is a list of parts. If any says whether it is trained on, gives that as
 // details.
 Json JoinParts(Json& content) {
@@ -36,7 +32,7 @@ Json JoinParts(Json& content) {
     const size_t begin = std::exchange(characters, characters + CountUtf8Chars(own));
     details.Push(Json::Object({{"begin_offset", begin},
                                {"end_offset", characters - 1},
-                               {"train", flag.is_null() || IsTruthy(flag)}}));
+                               {"train", flag.is_null() || IsOn(flag)}}));
   }
   content = std::move(text);
   return is_flagged ? details : Json();
@@ -98,7 +94,7 @@ absl::Status LabelDetails(const Tokenizer& tokenizer, std::string_view text, con
                                        [&](int64_t next) { return next - 1 <= to; }) -
                   starts.begin() - 2;
     if (end + 1 < count && starts[end + 1] < to) ++end;
-    if (!IsTruthy(detail["train"]) || begin > end) continue;
+    if (!IsOn(detail["train"]) || begin > end) continue;
     for (auto i = static_cast<size_t>(begin);
          std::cmp_less_equal(i, end) && first + i < mask.size(); ++i)
       mask[first + i] = true;
@@ -259,7 +255,7 @@ absl::Status AxolotlTurns::Label(const ChatTemplate& chat, Json conversation,
                &thought_details = turn["reasoning_training_detail"];
     const bool has_details = !details.items().empty() || !thought_details.items().empty();
     const bool is_trained =
-        !turn["training"].is_null() ? IsTruthy(turn["training"])
+        !turn["training"].is_null() ? IsOn(turn["training"])
         : !details.is_null() || !thought_details.is_null()
             ? has_details
             : rules_.trains_on_inputs || std::ranges::count(trained_roles_, turn["role"]) > 0;

@@ -146,7 +146,7 @@ absl::StatusOr<std::string> FactoryTemplate::CallsText(const std::string& conten
   const auto [json, said] = SplitFunctionTurn(content);
   ASSIGN_OR_RETURN(const Json given, ParseJson(json, "a function's turn"));
   Json variables;
-  for (const Json& call : given.is_array() ? given.items() : Json::Array{given}) {
+  for (const Json& call : AsList(given)) {
     if (!call["name"].is_string() || call.Find("arguments") == nullptr)
       return InvalidError("a call needs a name and arguments");
     variables.Slot("calls").Push(

@@ -182,7 +182,7 @@ absl::Status DecodeAxolotl(const DialectInput& input, Json& settings) {
     // With data_files, the path may be just the name of their format.
     const bool is_format =
         home == "json" || home == "csv" || home == "parquet" || home == "arrow" || home == "text";
-    for (const Json& file : listed.is_array() ? listed.items() : Json::Array{listed}) {
+    for (const Json& file : AsList(listed)) {
       const std::string path(is_format || entry["ds_type"].is_string() ? TextOr(file, home) : home);
       if (path.empty() ||
           (!data_sets.empty() && listed.is_array() && data_sets.back()["path"] == path)) {

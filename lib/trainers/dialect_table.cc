@@ -87,10 +87,6 @@ std::string_view OwnKeyFor(const Json& table, std::string_view name) {
   return "";
 }
 
-bool IsOn(const Json& value) {
-  return !value.is_null() && value != false && value != 0 && value != "" && value != Json::List();
-}
-
 // As the trainers' parsers take one.
 std::optional<bool> AsSwitch(const Json& value) {
   if (value.is_bool()) return value.as_bool();

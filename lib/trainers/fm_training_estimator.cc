@@ -67,7 +67,7 @@ std::string LocateEstimatorKey(const Json& config, std::string_view key) {
   }
   std::string_view home = "hf_training";
   for (const auto& [group, keys] : kEstimatorGroups) {
-    if (std::ranges::count(Split(keys, ' '), key) > 0) home = group;
+    if (HasWord(keys, key)) home = group;
   }
   const Json& job = GetPath(config, Cat(jobs, ".0"));
   const std::string group = Spelling(job, home);

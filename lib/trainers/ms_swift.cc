@@ -107,7 +107,7 @@ features: [fp4_format, freeze_llm, freeze_parameters, trainable_parameters, use_
 absl::Status DecodeSwiftData(const DialectInput& input, Json& settings) {
   const Json& named = input.table.Get(input.config, "dataset");
   Json::Array data_sets;
-  for (const Json& entry : named.is_array() ? named.items() : Json::Array{named}) {
+  for (const Json& entry : AsList(named)) {
     const std::vector<std::string_view> parts = Split(TextOr(entry), '#');
     if (parts.empty() || parts[0].empty()) continue;
     data_sets.push_back(Json::Object({{"path", parts[0]}}));

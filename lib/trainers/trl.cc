@@ -65,8 +65,8 @@ void DecodeTrlData(const Json& config, Json& settings) {
     const std::string_view home = TextOr(entry["path"]);
     const bool is_format =
         home == "json" || home == "csv" || home == "parquet" || home == "arrow" || home == "text";
-    for (const Json& file :
-         is_format&& files.is_array() ? files.items() : Json::Array{is_format ? files : Json()}) {
+    const Json none;
+    for (const Json& file : AsList(is_format ? files : none)) {
       if (!TextOr(file, home).empty())
         data_sets.push_back(Json::Object({{"path", TextOr(file, home)}}));
     }

@@ -96,8 +96,7 @@ absl::Status Sources::Refresh(bool live) {
   if (!sources_.empty()) return CheckCollections();
   if (!target_.source_kinds.empty())
     return InvalidError(path, ": holds no ", Join(target_.source_kinds, " or "));
-  if (files_.List(path).value_or(std::vector<FileInfo>()).empty())
-    return InvalidError(path, ": the folder is empty");
+  if (files_.ListOrEmpty(path).empty()) return InvalidError(path, ": the folder is empty");
   return InvalidError(
       path,
       ": holds no smdebug trial, event files, trainer_state.json, tracker's files or weights");

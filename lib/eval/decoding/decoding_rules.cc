@@ -113,7 +113,7 @@ class RuleReader {
   }
   std::vector<Token> Tokens(const Json& value) {
     std::vector<Token> tokens;
-    for (const Json& id : value.is_array() ? value.items() : Json::Array{value}) {
+    for (const Json& id : AsList(value)) {
       if (Expect(IntOr(id, -1) >= 0 && id.as_int() < vocabulary_, "ids of the model's tokens"))
         tokens.push_back(static_cast<Token>(id.as_int()));
     }

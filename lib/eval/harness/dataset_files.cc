@@ -81,7 +81,8 @@ absl::Status NoSplitAmong(std::string_view place, const std::string& split, cons
 absl::StatusOr<Paths> ListedFiles(FileSystem& files, const Json& data_files, const Paths& folders,
                                   const std::string& split) {
   Json by_split = data_files.is_object() ? data_files : Json();
-  for (const Json& entry : data_files.is_object() ? Json::Array() : OneOrMany(data_files)) {
+  for (const Json& entry :
+       data_files.is_object() ? std::span<const Json>() : OneOrMany(data_files)) {
     for (const Json& pattern : OneOrMany(entry.is_object() ? entry["path"] : entry))
       by_split.Slot(TextOr(entry["split"], "train")).Push(pattern);
   }

@@ -17,20 +17,18 @@ struct FilterKind {
 
 constexpr FilterKind kFilterKinds[] = {
     {"take_first", ""},
-    {"take_first_k", " k "},
+    {"take_first_k", "k"},
     {"majority_vote", ""},
-    {"regex", " regex_pattern group_select fallback "},
+    {"regex", "regex_pattern group_select fallback"},
     {"multi_choice_regex",
      " regex_pattern group_select fallback ignore_case ignore_punctuation regexes_to_ignore "},
     {"remove_whitespace", ""},
     {"lowercase", ""},
     {"uppercase", ""},
-    {"map", " mapping_dict default_value "},
+    {"map", "mapping_dict default_value"},
 };
 
-std::string Stripped(std::string_view text) {
-  return std::string(StripEnd(StripStart(text, IsPythonSpace), IsPythonSpace));
-}
+std::string Stripped(std::string_view text) { return std::string(TrimAsPython(text)); }
 
 // Of the match at `which`, counted from the end if that is negative: its first group that is not
 // empty. Nothing if there is no such match, or if it has several groups and all are empty.
@@ -90,7 +88,7 @@ absl::StatusOr<FilterChain> FilterChain::Parse(const Json& entry) {
       return UnsupportedError(NotOneOf(step.function, names));
     }
     for (const auto& [key, value] : options.members()) {
-      if (key != "function" && kind->options.find(Cat(" ", key, " ")) == std::string_view::npos)
+      if (key != "function" && !HasWord(kind->options, key))
         return InvalidError(step.function, " has no option ", Quote(key));
     }
     if (!chain.steps_.empty() && chain.steps_.back().function == "take_first")

@@ -23,7 +23,7 @@ Json WithChanges(Json base, const Json& changes) {
 // The means that one entry of aggregate_metric_list asks for: one for each filter.
 void AddMeans(const Json& entry, std::span<const Task> tasks, TaskGroup& group) {
   const std::string_view metric = TextOr(entry["metric"]);
-  const Json::Array wanted = OneOrMany(entry["filter_list"]);
+  const std::span<const Json> wanted = OneOrMany(entry["filter_list"]);
   std::map<std::string, TaskGroup::Mean> by_filter;
   for (const Task& task : tasks) {
     const std::string key = ReportedKey(task, metric);

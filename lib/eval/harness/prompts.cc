@@ -195,7 +195,7 @@ class ExampleMaker {
 
   absl::Status FillChoices(const RowValues& values, const Json& right, Example& example) const {
     example.choices = values.choices;
-    for (const Json& one : right.is_array() ? right.items() : Json::Array{right}) {
+    for (const Json& one : AsList(right)) {
       const Json index =
           one.is_string() ? std::ranges::find(values.choices, TextOr(one)) - values.choices.begin()
                           : one;

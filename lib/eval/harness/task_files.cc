@@ -37,10 +37,6 @@ std::string PythonIn(const Json& value) {
   return "";
 }
 
-Json::Array OneOrMany(const Json& value) {
-  return value.is_array() || value.is_null() ? value.items() : Json::Array{value};
-}
-
 bool HarnessFiles::IsOwn(const std::string& path) {
   return IsHarnessFile(ReadAsHarness(files_, path).value_or(Json()));
 }
@@ -52,10 +48,10 @@ absl::StatusOr<Json> HarnessFiles::Read(const std::string& path, size_t depth) {
   }
   ASSIGN_OR_RETURN(Json own, ReadAsHarness(files_, path));
   if (!own.is_object()) return InvalidError(path, ": expected a task, found ", Describe(own));
-  const Json::Array includes = OneOrMany(own["include"]);
+  const Json includes = own["include"];
   own.Erase("include");
   Json::Members merged;
-  for (const Json& include : includes) {
+  for (const Json& include : OneOrMany(includes)) {
     if (!include.is_string())
       return InvalidError(path, ": include: expected a file, found ", Describe(include));
     const std::string file = JoinPath(DirName(path), include.as_string());
@@ -72,7 +68,7 @@ absl::StatusOr<Json> HarnessFiles::Read(const std::string& path, size_t depth) {
 
 absl::Status HarnessFiles::ListYaml(const std::string& folder, size_t depth, size_t& entries,
                                     std::vector<std::string>& paths) {
-  for (const FileInfo& entry : files_.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files_.ListOrEmpty(folder)) {
     if (++entries > kMaxEntries) {
       return LimitError("over ", HumanCount(kMaxEntries),
                         " files to search for a task; name a smaller folder with --task-path");

@@ -54,7 +54,4 @@ class HarnessFiles {
   std::map<std::string, Index> indexes_;
 };
 
-// A list's items; any other value but null as a list of one.
-Json::Array OneOrMany(const Json& value);
-
 }  // namespace trainyard

@@ -13,7 +13,7 @@ namespace {
 void ClearStagedFilesBelow(FileSystem& files, const std::string& folder, int depth) {
   RemoveAbandonedStagedFiles(folder);
   if (depth == 0) return;
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     if (entry.is_folder) ClearStagedFilesBelow(files, JoinPath(folder, entry.name), depth - 1);
   }
 }

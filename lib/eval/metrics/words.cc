@@ -10,13 +10,7 @@ namespace trainyard {
 
 Words SplitWords(std::string_view text) {
   Words words;
-  for (bool in_word = false; !text.empty();) {
-    const Utf8Char next = DecodeUtf8(text);
-    const bool is_space = IsPythonSpace(next.code);
-    if (!is_space) (in_word ? words.back() : words.emplace_back()) += text.substr(0, next.size);
-    in_word = !is_space;
-    text.remove_prefix(next.size);
-  }
+  for (std::string_view word; !(word = TakePythonWord(text)).empty();) words.emplace_back(word);
   return words;
 }
 

@@ -146,7 +146,7 @@ std::optional<RankFiles> FindRankFiles(FileSystem& files, std::string_view folde
        ReadZeroCheckpoint}};
   RankFiles found = {std::string(folder)};
   std::string inner;
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     if (!entry.is_folder) {
       found.names.push_back(entry.name);
     } else if (entry.name == "pytorch_model_fsdp_0" || entry.name == "actor" ||

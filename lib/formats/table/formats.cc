@@ -60,7 +60,7 @@ const FormatRow* RowOfExtension(std::string_view path) {
   const bool is_tfrecord = name.find(".tfrec") != std::string::npos;
   if (is_tfrecord && (extension == ".index" || extension == ".idx")) return nullptr;
   for (const FormatRow& row : kDataFormats) {
-    if (std::ranges::count(Split(row.extensions, ' '), extension) == 0) continue;
+    if (!HasWord(row.extensions, extension)) continue;
     return packed && !IsTable(row.format) ? nullptr : &row;
   }
   return is_tfrecord ? &kTfRecord : nullptr;

@@ -3,16 +3,14 @@
 // Requests to the Hugging Face hub: authorised, redirected, tried again, and with their failures
 // explained. The variables are huggingface_hub's.
 
-#include <functional>
 #include <string>
 
+#include "lib/base/environment.h"
 #include "lib/io/file_system.h"
 #include "lib/io/store/retrier.h"
 #include "lib/net/http.h"
 
 namespace trainyard {
-
-using VariableReader = std::function<std::string(const char*)>;
 
 // Where huggingface_hub keeps its downloads; empty if no variable tells.
 std::string HubCacheFolder(const VariableReader& variable);

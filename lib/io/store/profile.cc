@@ -50,7 +50,7 @@ std::string AwsProfile::operator[](const std::string& key) const {
                                    : "";
 }
 
-absl::StatusOr<AwsProfile> ReadAwsProfile(const Environment& variable, FileSystem& files) {
+absl::StatusOr<AwsProfile> ReadAwsProfile(const VariableReader& variable, FileSystem& files) {
   std::string name = variable("AWS_PROFILE");
   if (name.empty()) name = variable("AWS_DEFAULT_PROFILE");
   if (name.empty()) name = "default";

@@ -2,16 +2,13 @@
 
 // A profile of AWS's config and credentials files.
 
-#include <functional>
 #include <map>
 #include <string>
 
+#include "lib/base/environment.h"
 #include "lib/io/file_system.h"
 
 namespace trainyard {
-
-// Gives an environment variable, or "" if it is not set.
-using Environment = std::function<std::string(const char*)>;
 
 struct AwsProfile {
   using Keys = std::map<std::string, std::string>;  // One nested under `s3 =` is "s3.KEY".
@@ -22,6 +19,6 @@ struct AwsProfile {
 };
 
 // The one that the environment chooses. Neither file need exist.
-absl::StatusOr<AwsProfile> ReadAwsProfile(const Environment& variable, FileSystem& files);
+absl::StatusOr<AwsProfile> ReadAwsProfile(const VariableReader& variable, FileSystem& files);
 
 }  // namespace trainyard

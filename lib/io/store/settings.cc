@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kGoogleHost = "storage.googleapis.com";
 
 // Empty for Amazon's own.
-absl::StatusOr<std::string> FindAwsEndpoint(const Environment& variable, AwsProfile profile) {
+absl::StatusOr<std::string> FindAwsEndpoint(const VariableReader& variable, AwsProfile profile) {
   std::string ignores = variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
   if (ignores.empty()) ignores = profile["ignore_configured_endpoint_urls"];
   if (Lower(ignores) == "true") return "";
@@ -43,7 +43,7 @@ absl::Status SetEndpoint(std::string_view text, StoreSettings& settings) {
 
 // In botocore's order. A login that needs another service or program is an error, where it would
 // have been used.
-absl::StatusOr<Credentials> FindAwsCredentials(const Environment& variable, AwsProfile profile) {
+absl::StatusOr<Credentials> FindAwsCredentials(const VariableReader& variable, AwsProfile profile) {
   const auto either = [](const std::string& a, const std::string& b) { return a.empty() ? b : a; };
   const Credentials given = {variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
                              either(variable("AWS_SESSION_TOKEN"), variable("AWS_SECURITY_TOKEN"))};
@@ -83,7 +83,7 @@ absl::Status CheckStoreSettings(const StoreSettings& settings) {
 
 }  // namespace
 
-absl::StatusOr<StoreSettings> ReadStoreSettings(std::string_view scheme, const Environment& raw,
+absl::StatusOr<StoreSettings> ReadStoreSettings(std::string_view scheme, const VariableReader& raw,
                                                 FileSystem& local_files) {
   const Environment variable = [&](const char* name) { return std::string(Trim(raw(name))); };
   ASSIGN_OR_RETURN(const AwsProfile profile, ReadAwsProfile(variable, local_files));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/environment.h"
 #include "lib/io/store/profile.h"
 #include "lib/net/http.h"
 
@@ -32,7 +33,7 @@ struct StoreSettings {
 
 // `scheme` is "s3" or "gs". No error shows a secret.
 absl::StatusOr<StoreSettings> ReadStoreSettings(std::string_view scheme,
-                                                const Environment& variable,
+                                                const VariableReader& variable,
                                                 FileSystem& local_files);
 
 // The server for a bucket, and what comes before a key in a request's path.

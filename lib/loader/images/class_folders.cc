@@ -34,7 +34,7 @@ absl::Status WalkClass(FileSystem& files, const std::string& folder,
 // Looks into the first few folders only.
 bool HasImagesBelow(FileSystem& files, const std::string& folder, int depth) {
   int looks_left = depth > 0 ? 3 : 0;
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     if (IsVisibleFolder(entry)
             ? looks_left-- > 0 && HasImagesBelow(files, JoinPath(folder, entry.name), depth - 1)
             : IsFolderImage(entry.name)) {
@@ -55,7 +55,7 @@ bool HoldsImages(FileSystem& files, const std::string& folder, DataFormat likeli
   if (likeliest != DataFormat::kLines && likeliest != DataFormat::kJson) return false;
   // A caption or a record of the same name lies beside each image.
   std::set<std::string, std::less<>> images, others;
-  for (const FileInfo& entry : files.List(folder).value_or(std::vector<FileInfo>())) {
+  for (const FileInfo& entry : files.ListOrEmpty(folder)) {
     if (IsFolderImage(entry.name)) images.emplace(Stem(entry.name));
     if (FormatOfName(entry.name) == likeliest) others.emplace(Stem(entry.name));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/utf8.h"
 #include "lib/json/parse.h"
 #include "lib/loader/openers.h"
 #include "lib/loader/words/noise.h"
@@ -165,7 +166,7 @@ absl::Status OpenBertTagged(const Json& config, const Opening& opening, LoaderPl
     if (ids.size() > length) return TooManyTokens(ids.size(), length);
     std::vector<int32_t> labels;
     std::string_view rest = row["labels"].as_string();
-    for (std::string_view name = TakeWord(rest); !name.empty(); name = TakeWord(rest)) {
+    for (std::string_view name = TakePythonWord(rest); !name.empty(); name = TakePythonWord(rest)) {
       if (!numbers[name].is_int())
         return InvalidError("the label ", Quote(name), " is not in label_vocab_file");
       labels.push_back(numbers[name].as_int());

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "lib/base/numbers.h"
+#include "lib/base/utf8.h"
 #include "lib/io/line_reader.h"
 #include "lib/io/text.h"
 #include "lib/loader/openers.h"
@@ -47,7 +48,7 @@ const std::string& LineOf(const Json& content, size_t file) {
 // Takes up to `count` words off `text`.
 std::string_view TakeWords(std::string_view& text, size_t count) {
   const std::string_view start = text;
-  while (count > 0 && !TakeWord(text).empty()) --count;
+  while (count > 0 && !TakePythonWord(text).empty()) --count;
   return start.substr(0, start.size() - text.size());
 }
 
@@ -66,7 +67,7 @@ TicketStream CutDocuments(TicketStream lines, size_t documents, size_t words, ui
       std::string_view rest = std::string_view(text).substr(taken);
       const std::string_view piece = TakeWords(rest, words);
       taken += piece.size();
-      if (std::string_view probe = piece; !TakeWord(probe).empty()) {
+      if (std::string_view probe = piece; !TakePythonWord(probe).empty()) {
         ticket = last;
         ticket.content = Json::List({piece});
         return true;

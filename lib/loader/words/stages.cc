@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "lib/base/numbers.h"
+#include "lib/base/utf8.h"
 #include "lib/io/path.h"
 #include "lib/io/text.h"
 #include "lib/loader/words/vocabulary.h"
@@ -24,7 +25,8 @@ std::optional<ListedFiles> ParseMetaLine(std::string_view line, const std::strin
   ListedFiles listed = {.rows = static_cast<uint64_t>(rows)};
   if (names == 1) listed.paths = {JoinPath(folder, line)};
   while (listed.paths.size() < names) {
-    if (IsUrl(listed.paths.emplace_back(TakeWord(line))) && !IsUrl(folder)) return std::nullopt;
+    if (IsUrl(listed.paths.emplace_back(TakePythonWord(line))) && !IsUrl(folder))
+      return std::nullopt;
   }
   return listed;
 }

@@ -30,7 +30,7 @@ absl::StatusOr<std::shared_ptr<const VocabularyFile>> VocabularyFile::Load(
   const std::vector<std::string_view> lines = Split(text, '\n');
   vocabulary->ids_.reserve(lines.size());
   for (const std::string_view line : lines) {
-    const std::string_view token = StripEnd(StripStart(line, IsPythonSpace), IsPythonSpace);
+    const std::string_view token = TrimAsPython(line);
     if (vocabulary->unknown_id_ < 0 && token == unknown)
       vocabulary->unknown_id_ = vocabulary->size_;
     vocabulary->ids_[token] = vocabulary->size_++;
@@ -51,23 +51,15 @@ int32_t VocabularyFile::IdOf(std::string_view token) const {
   return lowers_ ? FindAsSpelt(LowerUtf8(token)).value_or(unknown_id_) : unknown_id_;
 }
 
-std::string_view TakeWord(std::string_view& text) {
-  text = StripStart(text, IsPythonSpace);
-  const std::string_view start = text;
-  text = StripStart(
-      text, [](char32_t code) { return (code > ' ' && code < 0x80) || !IsPythonSpace(code); });
-  return start.substr(0, start.size() - text.size());
-}
-
 size_t CountWords(std::string_view text) {
   size_t count = 0;
-  while (!TakeWord(text).empty()) ++count;
+  while (!TakePythonWord(text).empty()) ++count;
   return count;
 }
 
 std::vector<int32_t> IdsOfWords(const VocabularyFile& vocabulary, std::string_view text) {
   std::vector<int32_t> ids;
-  for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text))
+  for (std::string_view word = TakePythonWord(text); !word.empty(); word = TakePythonWord(text))
     ids.push_back(vocabulary.IdOf(word));
   return ids;
 }

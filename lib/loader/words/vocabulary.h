@@ -48,8 +48,6 @@ class VocabularyFile {
   bool lowers_ = false;
 };
 
-// Takes the next word off `text`, as Python's str.split() finds it. Empty if there is none.
-std::string_view TakeWord(std::string_view& text);
 size_t CountWords(std::string_view text);
 std::vector<int32_t> IdsOfWords(const VocabularyFile& vocabulary, std::string_view text);
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxWordChars = 200;
 
+// BERT's own ranges. Those of the tokenizers library, in normalizer.cc, leave a gap.
 bool IsIdeograph(char32_t code) {
   constexpr std::pair<char32_t, char32_t> kRanges[] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},
                                                        {0xF900, 0xFAFF},   {0x20000, 0x2A6DF},

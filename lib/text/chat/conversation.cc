@@ -31,7 +31,7 @@ std::string RoleOf(const std::string& given, const Json& names) {
 absl::Status MakeToolCalls(Json& turn) {
   const Json given = Unquoted(turn["content"]);
   Json calls = Json::List();
-  for (const Json& call : given.is_array() ? given.items() : Json::Array{given}) {
+  for (const Json& call : AsList(given)) {
     if (!call["name"].is_string()) return InvalidError("a function_call needs JSON with a name");
     calls.Push(Json::Object({{"type", "function"}, {"function", call}}));
   }

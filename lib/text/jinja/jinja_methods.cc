@@ -47,13 +47,8 @@ Values SplitText(Runtime& run, std::string_view text, std::string_view separator
 
 Values SplitAtSpaces(Runtime& run, std::string_view text, int64_t limit) {
   Values parts;
-  while (!(text = Strip("lstrip", text, {}).text).empty() && run.Spend(1, sizeof(Value))) {
-    size_t end = limit-- == 0 ? text.size() : 0;
-    while (end < text.size() && !IsPythonSpace(DecodeUtf8(text.substr(end)).code))
-      end += DecodeUtf8(text.substr(end)).size;
-    parts.emplace_back(text.substr(0, end));
-    text.remove_prefix(end);
-  }
+  while (!(text = StripStart(text, IsPythonSpace)).empty() && run.Spend(1, sizeof(Value)))
+    parts.emplace_back(limit-- == 0 ? std::exchange(text, {}) : TakePythonWord(text));
   return parts;
 }
 

@@ -25,13 +25,9 @@ const Json& ClassTable() {
   return table;
 }
 
-bool ListsWord(const Json& words, std::string_view word) {
-  return !word.empty() && std::ranges::count(Split(TextOr(words), ' '), word) > 0;
-}
-
 const Json& ClassListing(std::string_view key, std::string_view word) {
   for (const auto& [name, entry] : ClassTable()["classes"].members()) {
-    if (ListsWord(entry[key], word)) return entry;
+    if (HasWord(TextOr(entry[key]), word)) return entry;
   }
   return ClassTable()[""];
 }
@@ -86,9 +82,9 @@ TokenizerClass::TokenizerClass(const Json& config, const Json& model, const Json
   }
   const std::string_view type = TextOr(model["model_type"]);
   const std::string_view name = TextOr(config["tokenizer_class"], TextOr(model["tokenizer_class"]));
-  class_ = name.empty() || ListsWord(ClassTable()["overruled"], type)
+  class_ = name.empty() || HasWord(TextOr(ClassTable()["overruled"]), type)
                ? &ClassListing("model_types", type)
-               : &ClassNamed(ListsWord(ClassTable()["as_saved"], type) ? "" : name);
+               : &ClassNamed(HasWord(TextOr(ClassTable()["as_saved"]), type) ? "" : name);
 }
 
 void TokenizerClass::AssumeClass(std::string_view name) {
@@ -172,8 +168,7 @@ void TokenizerClass::AddNamedTokens(Json& description) {
       add(Cat("<extra_id_", n, ">"), false);
   }
   for (const auto& [key, value] : changes_.members()) {
-    for (const Json& token : value.is_array() ? value.items() : Json::Array{value})
-      add(token, false);
+    for (const Json& token : AsList(value)) add(token, false);
     settings_.Set(key, value);
   }
 }
