@@ -83,4 +83,8 @@ bool ChoosesDecoding(const Json& settings);
 // An error, starting with `file`, unless `name` is safe as part of a file's name.
 absl::Status CheckTaskName(const std::string& name, const std::string& file);
 
+// CheckFields, but an unknown key is an error, since it would most often change the result.
+absl::Status CheckTaskKeys(FieldTable fields, const FieldPlace& place, Json& object,
+                           Warnings& warnings);
+
 }  // namespace trainyard

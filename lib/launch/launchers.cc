@@ -17,7 +17,7 @@ using enum Word::Kind;
 // A launcher's own options, which end at the first word that is neither one nor a value.
 class LauncherLine {
  public:
-  // `switches` are the options that take no value, with a space on each side of each.
+  // `switches` are the options that take no value, between spaces.
   LauncherLine(LaunchPlan& plan, size_t first, std::string_view switches, Warnings& warnings)
       : plan_(plan),
         words_(plan.command),
@@ -68,8 +68,7 @@ class LauncherLine {
   }
   size_t Next(size_t at) const {
     const std::string flag = FlagAt(at);
-    const bool is_switch = switches_.find(Cat(" ", flag.substr(flag.starts_with("__") + 1), " ")) !=
-                           std::string_view::npos;
+    const bool is_switch = HasWord(switches_, flag.substr(flag.starts_with("__") + 1));
     return at + (is_switch || flag.size() < words_[at].start().size() ? 1 : 2);
   }
   size_t End() const {
@@ -233,19 +232,19 @@ struct Launcher {
 constexpr Launcher kLaunchers[] = {{"torchrun", "", FitTorchrun},
                                    {"torch.distributed.run", "", FitTorchrun},
                                    {"torch.distributed.launch", "", FitTorchrun},
-                                   {"accelerate", " launch ", FitAccelerate},
+                                   {"accelerate", "launch", FitAccelerate},
                                    {"accelerate-launch", "", FitAccelerate},
                                    {"accelerate.commands.launch", "", FitAccelerate},
                                    {"deepspeed", "", FitDeepSpeed},
-                                   {"axolotl", " train ", FitAxolotl},
-                                   {"llamafactory-cli", " train sft dpo rm ", FitByVariables},
-                                   {"lmf", " train ", FitByVariables},
-                                   {"swift", " sft pt rlhf ", FitByVariables},
-                                   {"megatron", " sft pt rlhf ", FitByVariables},
-                                   {"trl", " sft dpo kto reward grpo rloo distillation ", FitTrl},
+                                   {"axolotl", "train", FitAxolotl},
+                                   {"llamafactory-cli", "train sft dpo rm", FitByVariables},
+                                   {"lmf", "train", FitByVariables},
+                                   {"swift", "sft pt rlhf", FitByVariables},
+                                   {"megatron", "sft pt rlhf", FitByVariables},
+                                   {"trl", "sft dpo kto reward grpo rloo distillation", FitTrl},
                                    {"automodel", "", FitAutomodel},
-                                   {"oumi", " train ", FitOumi},
-                                   {"oumi", " distributed ", FitOumiLauncher}};
+                                   {"oumi", "train", FitOumi},
+                                   {"oumi", "distributed", FitOumiLauncher}};
 
 // Where the program is, past `env A=B`, `uv run` and the like.
 size_t ProgramIndex(const std::vector<Word>& words) {
@@ -279,8 +278,7 @@ absl::Status FitLauncher(LaunchPlan& plan, Warnings& warnings) {
   for (const Launcher& launcher : kLaunchers) {
     if (BaseName(text(at)) != launcher.program) continue;
     const bool has_verb = !launcher.verbs.empty();
-    if (has_verb && launcher.verbs.find(Cat(" ", text(at + 1), " ")) == std::string_view::npos)
-      continue;
+    if (has_verb && !HasWord(launcher.verbs, text(at + 1))) continue;
     plan.needs_rendezvous = true;
     return launcher.fit(plan, at + 1 + has_verb, warnings);
   }

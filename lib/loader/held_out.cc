@@ -1,7 +1,5 @@
 #include "lib/loader/held_out.h"
 
-#include "lib/samples/packing.h"
-
 namespace trainyard {
 namespace {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "lib/loader/dataset.h"
-#include "lib/samples/rules.h"
+#include "lib/samples/hold_out.h"
 
 namespace trainyard {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/samples/axolotl_setup.h"
 #include "lib/samples/faults.h"
 #include "lib/samples/special_tokens.h"
 #include "lib/text/tokenizer/normalizer.h"

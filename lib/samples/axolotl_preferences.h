@@ -8,8 +8,6 @@
 
 namespace trainyard {
 
-// lib/samples/axolotl.yaml, and one of its formats filled in.
-const Json& AxolotlTable();
 absl::StatusOr<std::string> FillFormat(const Json& format, const Json& fields);
 
 class AxolotlPreferences {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which samples share a row, and which are held out. Both need only their lengths.
+// Which samples share a row. That needs only their lengths.
 
 #include <span>
 #include <vector>
@@ -20,11 +20,5 @@ std::vector<PackedRow> Pack(const BatchRules& rules, std::span<const size_t> len
 inline bool SplitsSamples(Packing packing) {
   return packing == Packing::kJoined || packing == Packing::kBlocks;
 }
-
-// For each sample of a data set, whether it is for validation.
-std::vector<bool> HeldOut(const HoldOut& rule, const std::vector<bool>& is_dropped);
-
-// numpy.random.default_rng(seed).permutation(size), which is how datasets shuffles.
-std::vector<size_t> NumPyPermutation(uint64_t seed, size_t size);
 
 }  // namespace trainyard

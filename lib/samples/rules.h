@@ -6,6 +6,7 @@
 #include <string>
 
 #include "lib/job/job.h"
+#include "lib/samples/hold_out.h"
 
 namespace trainyard {
 
@@ -33,14 +34,6 @@ struct BatchRules {
   bool flattens = false;       // A batch's rows are joined into one.
   bool has_positions = false;  // position_ids start again with each sample of a row.
   bool masks_starts = false;   // Each sample's first token then has no label.
-};
-
-// Which samples are set aside for validation: those at one end of a seeded shuffle.
-struct HoldOut {
-  double size = 0;  // Up to 1, a share; above, a count.
-  std::optional<uint64_t> seed;
-  bool takes_first = false;
-  bool shuffles_dropped = true, counts_dropped = false;
 };
 
 struct SampleRules {

@@ -5,80 +5,19 @@
 #include "lib/base/suggest.h"
 #include "lib/json/paths.h"
 #include "lib/json/write.h"
-#include "lib/json/yaml.h"
 #include "lib/trainers/trainer.h"
 
 namespace trainyard {
 namespace {
-
-std::span<const Json> KeysOf(const Json& rule) {
-  const Json& key = rule["key"];
-  return key.is_string() ? std::span(&key, 1) : std::span(key.items());
-}
-
-// The rule without the keys and cases that a trainer would not know.
-Json InheritedRule(Json rule, const KnownKeys& known) {
-  Json keys = Json::List(), cases = Json::List();
-  for (const Json& key : KeysOf(rule)) {
-    if (known.Has(key.as_string())) keys.Push(key);
-  }
-  const auto is_known = [&](const Json::Member& condition) { return known.Has(condition.first); };
-  for (const Json& pair : rule["cases"].items()) {
-    if (std::ranges::all_of(pair.items()[0].members(), is_known)) cases.Push(pair);
-  }
-  SetPath(rule, "key", keys.items().empty() ? Json() : keys);
-  rule.Set("cases", std::move(cases));
-  return rule;
-}
-
-void Inherit(const Json& base, const KnownKeys* known, Json& table) {
-  Json defaults = base["defaults"], keys;
-  for (const auto& [path, rule] : base["keys"].members())
-    keys.Set(path, known != nullptr ? InheritedRule(rule, *known) : rule);
-  for (const auto& [key, value] : table["defaults"].members()) defaults.Set(key, value);
-  for (const auto& [path, rule] : table["keys"].members()) keys.Set(path, rule);
-  table.Set("defaults", std::move(defaults));
-  table.Set("keys", std::move(keys));
-  if (table["features"].is_null()) table.Set("features", base["features"]);
-  for (const Json& pair : base["defaults_if"].items()) table.Slot("defaults_if").Push(pair);
-}
-
-// For each key that a case tests for a switch or a number, such a value. A wrong type there would
-// otherwise be read as off.
-Json TestedTypes(const Json& table) {
-  Json types = Json::Object();
-  for (const auto& [path, rule] : table["keys"].members()) {
-    for (const Json& pair : rule["cases"].items()) {
-      for (const auto& [key, wanted] : pair.items()[0].members()) {
-        if (wanted.is_bool() || wanted.is_int()) types.Set(key, wanted);
-      }
-    }
-  }
-  return types;
-}
-
-Json LoadDialectTables() {
-  Json tables;
-  for (const Trainer* trainer : AllTrainers()) {
-    tables.Set(trainer->name, std::move(ParseYaml(trainer->table, trainer->name).value().front()));
-  }
-  ForgetLines(tables, Json::Origin::kTrainer);
-  for (auto& [name, table] : tables.mutable_members()) {
-    if (table["like"].is_string())
-      Inherit(tables[table["like"].as_string()], KnownKeys::Of(name), table);
-    table.Set("types", TestedTypes(table));
-  }
-  return tables;
-}
 
 // This table's key for the size that `name` is elsewhere: in our record, or to another trainer.
 std::string_view OwnKeyFor(const Json& table, std::string_view name) {
   for (const std::string_view path :
        {"train.sequence_length", "train.lora_r", "train.per_device_train_batch_size",
         "train.num_train_epochs"}) {
-    const std::span<const Json> own = KeysOf(table["keys"][path]);
+    const std::span<const Json> own = OneOrMany(table["keys"][path]["key"]);
     const auto has_it = [&](const Json::Member& other) {
-      return std::ranges::count(KeysOf(other.second["keys"][path]), Json(name)) > 0;
+      return std::ranges::count(OneOrMany(other.second["keys"][path]["key"]), Json(name)) > 0;
     };
     if (!own.empty() && (path.substr(path.find('.') + 1) == name ||
                          std::ranges::any_of(DialectTables().members(), has_it)))
@@ -117,11 +56,6 @@ Json TheirWord(const Json& rule, const Json& ours) {
 }
 
 }  // namespace
-
-const Json& DialectTables() {
-  static const Json kTables = LoadDialectTables();
-  return kTables;
-}
 
 Json SplitNames(const Json& value) {
   if (!value.is_string()) return value;
@@ -189,7 +123,7 @@ Json DialectTable::ValueOf(const Json& rule, const Json& config) const {
     return value;
   }
   for (const auto read : {&DialectTable::Given, &DialectTable::Default}) {
-    for (const Json& key : KeysOf(rule)) {
+    for (const Json& key : OneOrMany(rule["key"])) {
       Json value = OurWord(rule, (this->*read)(config, key.as_string()));
       if (!value.is_null()) return rule["list"].is_null() ? value : SplitNames(value);
     }
@@ -222,7 +156,7 @@ void DialectTable::Decode(const Json& config, Json& settings) const {
 }
 
 void DialectTable::EncodeKey(const Json& rule, const Json& value, Json& config) const {
-  const std::span<const Json> keys = KeysOf(rule);
+  const std::span<const Json> keys = OneOrMany(rule["key"]);
   if (keys.empty()) return;
   const auto present = std::ranges::find_if(keys, [&](const Json& key) {
     return !OurWord(rule, Given(config, key.as_string())).is_null();
@@ -263,9 +197,9 @@ void DialectTable::Encode(std::string_view path, const Json& value, Json& config
   });
   static const Json kNoConditions;
   const Json& conditions = chosen == cases.end() ? kNoConditions : chosen->items()[0];
-  const bool has_own_key = !KeysOf(rule).empty() && value.is_string() &&
-                           !Given(config, KeysOf(rule)[0].as_string()).is_null() &&
-                           conditions.Find(KeysOf(rule)[0].as_string()) == nullptr;
+  const bool has_own_key = !OneOrMany(rule["key"]).empty() && value.is_string() &&
+                           !Given(config, OneOrMany(rule["key"])[0].as_string()).is_null() &&
+                           conditions.Find(OneOrMany(rule["key"])[0].as_string()) == nullptr;
   if (chosen == cases.end() || has_own_key) {
     EncodeKey(rule, value, config);
   } else {
@@ -319,7 +253,7 @@ void DialectTable::WarnOfUnknownKeys(const KnownKeys* known, const Json& config,
   }
   std::vector<std::string_view> mapped, absent;
   for (const auto& [path, rule] : table_["keys"].members()) {
-    for (const Json& key : KeysOf(rule)) mapped.emplace_back(key.as_string());
+    for (const Json& key : OneOrMany(rule["key"])) mapped.emplace_back(key.as_string());
     for (const Json& pair : rule["cases"].items()) {
       for (const Json::Member& condition : pair.items()[0].members())
         mapped.emplace_back(condition.first);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options that take no value, with a space on each side of each: those of torch 2.13,
+// The options that take no value, between spaces: those of torch 2.13,
 // accelerate 1.16 and DeepSpeed 0.19.
 
 #include <string_view>

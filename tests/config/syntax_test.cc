@@ -6,7 +6,7 @@
 #include "lib/json/gin_bindings.h"
 #include "lib/json/yaml.h"
 #include "lib/launch/elasticdl/flags.h"
-#include "lib/trainers/elasticdl.h"
+#include "lib/trainers/frameworks/elasticdl.h"
 #include "tests/support/json.h"
 #include "tests/support/memory_file_system.h"
 

@@ -52,6 +52,9 @@ absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Ex
 // By the name of a reported value, ours or another program's: losses, perplexities and errors fall.
 bool LowerIsBetter(std::string_view key);
 
+// Of the right choice, or of the only target.
+const Score& ScoreOfTarget(const Example& example, const Answer& answer);
+
 // A choice's score as the task ranks it.
 double RankingScore(const Task& task, const Score& score);
 

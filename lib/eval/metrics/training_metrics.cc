@@ -27,9 +27,7 @@ double NormalisingFactor(const Json& factor, double real_tokens, double padded_t
 Json TrainingMetrics(const Task& task, std::span<const Example> examples,
                      std::span<const ScoreRequest> requests, std::span<const Answer> answers,
                      int64_t vocabulary_size, double seconds) {
-  const auto score_of = [&](size_t i) {
-    return answers[i].scores[examples[i].choices.empty() ? 0 : examples[i].label];
-  };
+  const auto score_of = [&](size_t i) { return ScoreOfTarget(examples[i], answers[i]); };
   const int64_t count = std::ssize(examples), batch = task["eval_batch_size"].as_int();
   const int64_t steps = IntOr(task["eval_steps"], CeilDiv(count, batch));
   // With eval_steps the data repeats or is cut. Without, the last batch is padded.

@@ -85,7 +85,7 @@ absl::Status CheckStoreSettings(const StoreSettings& settings) {
 
 absl::StatusOr<StoreSettings> ReadStoreSettings(std::string_view scheme, const VariableReader& raw,
                                                 FileSystem& local_files) {
-  const Environment variable = [&](const char* name) { return std::string(Trim(raw(name))); };
+  const VariableReader variable = [&](const char* name) { return std::string(Trim(raw(name))); };
   ASSIGN_OR_RETURN(const AwsProfile profile, ReadAwsProfile(variable, local_files));
   const auto first = [&](std::initializer_list<const char*> names, const char* key,
                          const std::string& fallback) {

@@ -11,7 +11,7 @@
 #include "lib/launch/kubernetes/rules.h"
 #include "lib/launch/kubernetes/secrets.h"
 #include "lib/trainers/dialect.h"
-#include "lib/trainers/elasticdl.h"
+#include "lib/trainers/frameworks/elasticdl.h"
 
 namespace trainyard {
 namespace {

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/base/numbers.h"
 #include "lib/json/paths.h"
 #include "lib/text/chat/conversation.h"
-#include "lib/text/jinja/jinja.h"
 #include "lib/text/tokenizer/normalizer.h"
 
 namespace trainyard {
@@ -16,8 +14,7 @@ constexpr size_t kAbsent = std::string_view::npos;
 // Characters for private use, which no template changes.
 constexpr std::string_view kAsked = "\uE000", kSaid = "\uE001", kAskedAgain = "\uE002",
                            kSaidAgain = "\uE003", kThought = "\uE004", kArgument = "\uE005",
-                           kResult = "\uE006", kOpenMark = "\uE007\uE000",
-                           kCloseMark = "\uE007\uE001";
+                           kResult = "\uE006";
 
 // With no `to`, up to the end. Empty if either is missing.
 std::string Between(std::string_view text, std::string_view from, std::string_view to = "") {
@@ -52,97 +49,6 @@ std::pair<std::string, std::string> HeaderAndPrompt(const std::string& in_histor
   return {header, prompted};
 }
 
-bool IsAnswer(const Json& turn) { return turn["role"] == "assistant"; }
-
-// Whether a turn's content tells where answers are. Some templates move the first system turn.
-bool IsLandmark(const Json& turns, size_t index) {
-  const Json::Array& all = turns.items();
-  return !IsAnswer(all[index]) &&
-         (index > 0 || all[0]["role"] != "system" || (all.size() > 1 && IsAnswer(all[1])));
-}
-
-// The texts of a turn: its content, or those of its parts.
-template <typename Turn, typename Visit>
-void ForEachText(Turn& content, const Visit& visit) {
-  if (content.is_string()) return visit(content);
-  if constexpr (std::is_const_v<Turn>) {
-    for (const Json& part : content.items()) ForEachText(part["text"], visit);
-  } else if (content.is_array()) {
-    for (Json& part : content.mutable_items()) {
-      if (part["text"].is_string()) visit(part.Slot("text"));
-    }
-  }
-}
-
-using Contents = std::vector<std::optional<ByteSpan>>;  // By turn, for those that are no answers.
-
-// Each content where it first occurs after the one before. With `must_be_sure`, nothing unless each
-// occurs once.
-std::optional<Contents> SearchContents(const Json& turns, std::string_view text,
-                                       bool must_be_sure) {
-  Contents found(turns.items().size());
-  size_t at = 0;
-  bool is_sure = true;
-  for (size_t i = 0; i < found.size(); ++i) {
-    const Json& turn = turns.items()[i];
-    if (!IsLandmark(turns, i)) continue;
-    ForEachText(turn["content"], [&](const Json& content) {
-      const std::string_view own = StripRight(StripLeft(content.as_string()));
-      const size_t begin = own.empty() ? kAbsent : text.find(own, at);
-      is_sure &= begin != kAbsent && (!must_be_sure || text.find(own, begin + 1) == kAbsent);
-      if (begin == kAbsent) return;
-      at = begin + own.size();
-      found[i] = ByteSpan{found[i].value_or(ByteSpan{begin, at}).begin, at};
-    });
-    if (must_be_sure && !is_sure) return std::nullopt;
-  }
-  return found;
-}
-
-// Renders again with marks around each content. Nothing if they change the rest.
-std::optional<Contents> MarkContents(Json turns, std::string_view text,
-                                     AnswerFinder::Renderer render) {
-  Contents found(turns.items().size());
-  for (size_t i = 0; i < found.size(); ++i) {
-    Json& turn = turns.mutable_items()[i];
-    if (!IsLandmark(turns, i) || turn.Find("content") == nullptr) continue;
-    ForEachText(turn.Slot("content"), [&](Json& content) {
-      const std::string_view all = content.as_string(), rest = StripLeft(all),
-                             own = StripRight(rest);
-      content = Cat(all.substr(0, all.size() - rest.size()), kOpenMark, i, kOpenMark, own,
-                    kCloseMark, rest.substr(own.size()));
-    });
-  }
-  const std::string marked = render(std::move(turns), false);
-  size_t at = 0;
-  const auto pass = [&](std::string_view& rest, std::string_view mark) {
-    const std::string_view before = rest.substr(0, rest.find(mark));
-    rest.remove_prefix(std::min(rest.size(), before.size() + mark.size()));
-    const bool agrees = text.substr(at).starts_with(before);
-    at += agrees ? before.size() : 0;
-    return agrees;
-  };
-  for (std::string_view rest = marked; !rest.empty();) {
-    if (!pass(rest, kOpenMark)) return std::nullopt;
-    if (rest.empty()) break;
-    const std::string_view digits = rest.substr(0, rest.find(kOpenMark));
-    const size_t turn = ParseInt(digits).value_or(-1), begin = at;
-    if (turn >= found.size() || digits.size() == rest.size()) return std::nullopt;
-    rest.remove_prefix(digits.size() + kOpenMark.size());
-    if (!pass(rest, kCloseMark)) return std::nullopt;
-    found[turn] = ByteSpan{found[turn].value_or(ByteSpan{begin, at}).begin, at};
-  }
-  return at == text.size() ? std::optional(std::move(found)) : std::nullopt;
-}
-
-Contents FindContents(const Json& turns, std::string_view text, AnswerFinder::Renderer render) {
-  constexpr size_t kMostSearchedTurns = 64;  // Each search reads the rest of the text.
-  std::optional<Contents> found;
-  if (turns.items().size() <= kMostSearchedTurns) found = SearchContents(turns, text, true);
-  if (!found) found = MarkContents(turns, text, render);
-  return found ? *std::move(found) : SearchContents(turns, text, false).value_or(Contents());
-}
-
 }  // namespace
 
 size_t SharedBytes(std::string_view a, std::string_view b) {
@@ -153,7 +59,7 @@ size_t SharedEndBytes(std::string_view a, std::string_view b) {
   return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
 }
 
-AnswerFinder::AnswerFinder(const Tokenizer& tokenizer, Renderer render_turns) {
+AnswerFinder::AnswerFinder(const Tokenizer& tokenizer, TurnRenderer render_turns) {
   const Json asked = ChatTurn("user", kAsked), said = ChatTurn("assistant", kSaid);
   bool needs_system = false, needs_parts = false;
   const auto render = [&](Json turns, bool prompts) {
@@ -187,7 +93,7 @@ AnswerFinder::AnswerFinder(const Tokenizer& tokenizer, Renderer render_turns) {
               kSaid);
 }
 
-void AnswerFinder::LearnFromQuestions(const Tokenizer& tokenizer, Renderer render) {
+void AnswerFinder::LearnFromQuestions(const Tokenizer& tokenizer, TurnRenderer render) {
   const Json asked = ChatTurn("user", kAsked);
   const std::string two =
       render(Json::List({asked, ChatTurn("assistant", kSaid), ChatTurn("user", kAskedAgain),
@@ -218,7 +124,7 @@ void AnswerFinder::LearnFromQuestions(const Tokenizer& tokenizer, Renderer rende
   }
 }
 
-void AnswerFinder::LearnFromCalls(const Tokenizer& tokenizer, Renderer render) {
+void AnswerFinder::LearnFromCalls(const Tokenizer& tokenizer, TurnRenderer render) {
   Json call = Json::Object({{"id", "call00001"}, {"type", "function"}});
   SetPath(call, "function.name", "f");
   SetPath(call, "function.arguments.x", kArgument);
@@ -275,9 +181,9 @@ size_t AnswerFinder::EndIn(std::string_view region, std::string_view opener) con
 }
 
 std::vector<AnswerPlace> AnswerFinder::Find(const Json& turns, std::string_view text,
-                                            Renderer render) const {
+                                            TurnRenderer render) const {
   const Json::Array& all = turns.items();
-  const Contents contents = FindContents(turns, text, render);
+  const TurnContents contents = FindContents(turns, text, render);
   std::vector<AnswerPlace> places;
   size_t at = 0, next = 0;  // What is passed of the text, and the next turn whose content is found.
   for (size_t i = 0; i < all.size(); ++i) {

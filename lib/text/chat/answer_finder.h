@@ -7,8 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-
+#include "lib/text/chat/turn_contents.h"
 #include "lib/text/tokenizer/tokenizer.h"
 
 namespace trainyard {
@@ -24,14 +23,12 @@ struct AnswerPlace {
 // thoughts and calls are found however they are written.
 class AnswerFinder {
  public:
-  // Gives a rendering of these turns, or "" if the template refuses them.
-  using Renderer = absl::FunctionRef<std::string(Json turns, bool add_generation_prompt)>;
-
   AnswerFinder() = default;
-  AnswerFinder(const Tokenizer& tokenizer, Renderer render_turns);
+  AnswerFinder(const Tokenizer& tokenizer, TurnRenderer render_turns);
 
   // One for each of the assistant's turns that `text` shows.
-  std::vector<AnswerPlace> Find(const Json& turns, std::string_view text, Renderer render) const;
+  std::vector<AnswerPlace> Find(const Json& turns, std::string_view text,
+                                TurnRenderer render) const;
 
   std::string_view EnderOf(std::string_view answer) const;  // The token that it ends with, if any.
   // The token that would end it, in a template where only the next turn's start does; else empty.
@@ -54,8 +51,8 @@ class AnswerFinder {
     std::string opener;          // After the answer and its end token.
   };
 
-  void LearnFromQuestions(const Tokenizer& tokenizer, Renderer render);
-  void LearnFromCalls(const Tokenizer& tokenizer, Renderer render);
+  void LearnFromQuestions(const Tokenizer& tokenizer, TurnRenderer render);
+  void LearnFromCalls(const Tokenizer& tokenizer, TurnRenderer render);
   const Border& BorderOf(const Json& turn) const { return turn["role"] == "tool" ? tool_ : user_; }
   size_t EndIn(std::string_view region, std::string_view opener) const;
 

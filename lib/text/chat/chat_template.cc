@@ -159,8 +159,8 @@ void ChatTemplate::FindAnswers(Json& conversation, bool has_own_variables, Answe
 }
 
 // The answer to the last question follows any empty think block of the generation prompt.
-void ChatTemplate::MarkAsTrl(const Json& turns, const AnswerFinder& finder,
-                             AnswerFinder::Renderer render, Rendering& rendering) const {
+void ChatTemplate::MarkAsTrl(const Json& turns, const AnswerFinder& finder, TurnRenderer render,
+                             Rendering& rendering) const {
   static const TrlVariant usual;
   const TrlVariant& variant = trl_variant_ ? *trl_variant_ : usual;
   const std::optional<Regex>& opening =

@@ -68,7 +68,7 @@ class ChatTemplate {
   std::string RenderOther(Json& conversation, Json turns, bool add_generation_prompt) const;
   void FindAnswers(Json& conversation, bool has_own_variables, Answers wanted,
                    Rendering& rendering) const;
-  void MarkAsTrl(const Json& turns, const AnswerFinder& finder, AnswerFinder::Renderer render,
+  void MarkAsTrl(const Json& turns, const AnswerFinder& finder, TurnRenderer render,
                  Rendering& rendering) const;
 
   const Tokenizer* tokenizer_ = nullptr;

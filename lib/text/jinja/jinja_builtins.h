@@ -16,6 +16,8 @@ Value CallMethod(Runtime& run, std::string_view name, const Value& object,
                  const Arguments& arguments);
 Value CallFunction(Runtime& run, std::string_view name, const Arguments& arguments);
 
+// transformers' tojson.
+Value DumpJson(Runtime& run, const Value& value, const Arguments& arguments);
 // Jinja's own tojson, which sorts keys and escapes what HTML would read.
 Value HtmlSafeJson(Runtime& run, const Value& value, const Arguments& arguments);
 

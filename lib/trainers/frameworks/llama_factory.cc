@@ -1,7 +1,7 @@
 // LLaMA-Factory.
 
 #include "lib/io/path.h"
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

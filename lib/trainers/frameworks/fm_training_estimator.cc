@@ -5,7 +5,7 @@
 #include "lib/base/numbers.h"
 #include "lib/json/write.h"
 #include "lib/json/yaml.h"
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

@@ -1,6 +1,6 @@
 // Oumi.
 
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

@@ -1,4 +1,4 @@
-#include "lib/trainers/elasticdl.h"
+#include "lib/trainers/frameworks/elasticdl.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include "absl/strings/escaping.h"
 
 #include "lib/json/write.h"
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

@@ -1,6 +1,6 @@
 // NeMo Automodel. Most of its sections name a class in `_target_`, and hold that one's arguments.
 
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

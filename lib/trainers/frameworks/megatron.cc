@@ -1,7 +1,7 @@
 // Megatron-LM, whose config is its command line. That also describes the model.
 
 #include "lib/base/numbers.h"
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

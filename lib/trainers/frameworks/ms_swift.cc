@@ -1,7 +1,7 @@
 // ms-swift: its `swift` command, on transformers, and its `megatron` command.
 
 #include "lib/base/numbers.h"
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

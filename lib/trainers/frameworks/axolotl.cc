@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

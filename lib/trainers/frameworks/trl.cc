@@ -1,6 +1,6 @@
 // TRL, and the projects whose scripts use its configs: alignment-handbook and open-r1.
 
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 namespace trainyard {
 namespace {

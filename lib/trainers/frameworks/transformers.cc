@@ -1,6 +1,6 @@
 // transformers' TrainingArguments, with the keys that its example scripts and TRL's add.
 
-#include "lib/trainers/transformers.h"
+#include "lib/trainers/frameworks/transformers.h"
 
 #include <cmath>
 
