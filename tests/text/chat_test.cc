@@ -103,6 +103,24 @@ TEST_CASE("answers are found in a template that does not mark them", "[chat]") {
   CHECK(endless.Answers(kTurns).items()[0] == " A");
 }
 
+// Expected values are from Jinja 3.1.6.
+TEST_CASE("text is filled in by format and by the percent sign", "[chat]") {
+  const auto text = [](std::string_view source) {
+    return Must(Must(JinjaTemplate::Parse(source, "t")).Render(Json::Object())).text;
+  };
+  CHECK(text("{{ '%s is %d%%' | format('a', 7.9) }}") == "a is 7%");
+  CHECK(text("{{ '%(b)s %(a)05.1f' | format(a=2.25, b=[1, 'x']) }}") == "[1, 'x'] 002.2");
+  CHECK(text("{{ '%-4s|%4.1s|' % ('é', 'ñu') }}") == "é   |   ñ|");
+  CHECK(text("{{ '%+.2e %g %03i' % (12345, 1e-5, true) }}") == "+1.23e+04 1e-05 001");
+  CHECK(text("{{ '%s %s' % (none, 1.0) ~ '%s' % [1] }}") == "None 1.0[1]");
+  CHECK(JinjaOutcome("{{ '%s %s' | format(1) }}").find("no value is given for \"%s\"") !=
+        std::string::npos);
+  CHECK(JinjaOutcome("{{ '%s' % (1, 2) }}").find("fewer placeholders than values") !=
+        std::string::npos);
+  CHECK(JinjaOutcome("{{ '%d' % 'a' }}").find("%d cannot write this ") != std::string::npos);
+  CHECK(JinjaOutcome("{{ '%9999d' % 1 }}").find("is not supported") != std::string::npos);
+}
+
 TEST_CASE("what is not supported is refused by name and position", "[chat]") {
   CHECK(JinjaOutcome("a\n {% include 'x' %}") == "t:2:5: the tag \"include\" is not supported");
   CHECK(JinjaOutcome("{{ 'a' | wordwrap }}") == "t:1:10: the filter \"wordwrap\" is not supported");

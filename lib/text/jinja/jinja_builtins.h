@@ -21,6 +21,9 @@ Value DumpJson(Runtime& run, const Value& value, const Arguments& arguments);
 // Jinja's own tojson, which sorts keys and escapes what HTML would read.
 Value HtmlSafeJson(Runtime& run, const Value& value, const Arguments& arguments);
 
+// `pattern % given`, for a tuple, a dict or one value. It has %s, %d, %i, %e, %f and %g.
+Value FillPercents(Runtime& run, std::string_view pattern, const Value& given);
+
 bool IsFunction(std::string_view name);
 
 // One of ==, !=, <, <=, >, >= and in; nullopt for another operator.

@@ -117,6 +117,14 @@ Value Sum(Runtime& run, const Value& value, const Arguments& arguments) {
   return total;
 }
 
+Value Format(Runtime& run, std::string_view pattern, const Arguments& arguments) {
+  if (!arguments.named.empty() && !arguments.positional.empty())
+    return run.Fail("format takes values by position or by name, not both");
+  return FillPercents(run, pattern,
+                      arguments.named.empty() ? run.List(arguments.positional, Value::kTuple)
+                                              : CallFunction(run, "dict", arguments));
+}
+
 // The filter that lm-evaluation-harness adds.
 Value RegexReplace(Runtime& run, std::string_view text, const Arguments& arguments) {
   constexpr size_t kStepsToCompile = 2000, kMaxText = 1 << 20;
@@ -178,6 +186,7 @@ Value ApplyFilter(Runtime& run, std::string_view name, const Value& value,
   if (name == "string" || name == "safe") return run.Str(value);
   if (name == "tojson") return DumpJson(run, value, arguments);
   if (name == "regex_replace") return RegexReplace(run, run.Str(value), arguments);
+  if (name == "format") return Format(run, run.Str(value), arguments);
   if (name == "indent") return Indent(run, run.Str(value), arguments);
   if (name == "int" || name == "float") return ToNumber(name, value, arguments.Get(0, "default"));
   if (name == "abs")

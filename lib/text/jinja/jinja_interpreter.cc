@@ -223,6 +223,7 @@ class Interpreter {
     const Value right = Evaluate(node.parts[1]);
     run_.MoveTo(node.at);
     if (operation == "~") return run_.Text(Cat(run_.Str(left), run_.Str(right)));
+    if (operation == "%" && left.type == Value::kText) return FillPercents(run_, left.text, right);
     const std::optional<bool> compared = Compare(run_, operation, left, right);
     return compared ? Value(*compared) : run_.Arithmetic(operation, left, right);
   }
