@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 
 #include "lib/base/numbers.h"
+#include "lib/base/regex.h"
 #include "lib/formats/wire/pickle.h"
 #include "lib/io/line_reader.h"
 #include "lib/io/text.h"
@@ -68,6 +69,12 @@ bool StartsYamlDocument(std::string_view line) {
   return line.starts_with("---") && (line.size() == 3 || absl::ascii_isspace(line[3]));
 }
 
+// "[training]", which is no JSON, and no config in YAML.
+bool IsTomlHeading(std::string_view line) {
+  static const Regex heading = *Regex::Compile(R"(^\[[A-Za-z_][\w.-]*\]\s*(#.*)?$)");
+  return line.starts_with('[') && heading.FoundIn(line) && !ParseJson(line, "").ok();
+}
+
 void ReadWrapped(std::unique_ptr<ByteSource> source, bool may_be_base64, DocumentVisitor visit);
 
 // Gathers lines into the text of one document at a time.
@@ -90,6 +97,11 @@ class DocumentSplitter {
       if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);  // Left by joining files.
       dropping_ &= !StartsYamlDocument(line) && !line.starts_with("{\"");
       if (dropping_ || (text_.empty() && Trim(line).empty())) continue;
+      if (!is_json_ && (name().ends_with(".toml") || (yaml_lines_ == 0 && IsTomlHeading(line)))) {
+        visit_(UnsupportedError(name(), ": is TOML, which is not read; write its settings as a ",
+                                "job record, as trainyard-job(5) shows"));
+        return;
+      }
       if (!is_json_) ChooseSyntax(line);
       is_json_ ? AddJsonLine(line) : AddYamlLine(line);
       if (text_.size() > kMaxConfigBytes) {

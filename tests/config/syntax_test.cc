@@ -82,6 +82,16 @@ TEST_CASE("every wrapping gives the same documents", "[documents]") {
   CHECK(DocumentsOf("eyJhIjoiPz8_Pn5-In0") == JsonOf(R"([{"a":"???>~~"}])"));
 }
 
+TEST_CASE("TOML gets one message that names it", "[documents]") {
+  for (const char* text : {"[job]\ndump_folder = \"out\"\n\n[model]\nname = \"llama3\"\n",
+                           "# torchtitan\n\n[job]  # first\r\nsteps = 3\n[a.b]\n"}) {
+    const Json found = DocumentsOf(text);
+    REQUIRE(found.items().size() == 1);
+    CHECK(TextOr(found.items()[0]).starts_with("in: is TOML, which is not read"));
+  }
+  CHECK(DocumentsOf("a:\n  [b]\n") == JsonOf(R"([{"a":["b"]}])"));
+}
+
 TEST_CASE("a bad document costs only itself", "[documents]") {
   CHECK(DocumentsOf("{\"a\":[1,\n{\"a\":2}\n") ==
         JsonOf(R"(["in:1: the JSON stops before its end",{"a":2}])"));
