@@ -105,6 +105,11 @@ bool HideSecrets(Json& record, Secrets& secrets) {
   return true;
 }
 
+void HideSecretsOfSetting(std::string_view name, Json& value) {
+  Secrets secrets;
+  SecretHider(value, secrets).Hide(name, value);
+}
+
 bool RevealSecrets(Json& value, const Secrets& secrets) {
   return ForEachText(value, [&](std::string& text) {
     const std::string marked = std::exchange(text, secrets.Reveal(text));

@@ -10,6 +10,9 @@ namespace trainyard {
 // Moves every secret of `record` to `secrets`, and leaves its mark. Says whether there was one.
 bool HideSecrets(Json& record, Secrets& secrets);
 
+// The same for the value of one setting that is only to be shown.
+void HideSecretsOfSetting(std::string_view name, Json& value);
+
 // Puts back the values that are at hand. Says whether there was one.
 bool RevealSecrets(Json& value, const Secrets& secrets);
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "lib/base/secrets.h"
 #include "lib/formats/checkpoint/pytorch.h"
 #include "lib/io/path.h"
+#include "lib/job/job_secrets.h"
 #include "lib/json/parse.h"
 #include "lib/json/python_literal.h"
 #include "lib/json/yaml.h"
@@ -14,25 +14,11 @@ namespace {
 
 using FlatSettings = std::map<std::string, Json>;
 
-Json WithoutSecrets(std::string_view key, Json value) {
-  if (value.is_string()) {
-    std::string text = value.as_string();
-    Secrets().Hide(key, text);
-    return text;
-  }
-  if (value.is_array()) {
-    for (Json& item : value.mutable_items()) item = WithoutSecrets(key, std::move(item));
-  } else if (value.is_object()) {
-    for (auto& [name, member] : value.mutable_members())
-      member = WithoutSecrets(name, std::move(member));
-  }
-  return value;
-}
-
 void AddFlat(const Json& object, const std::string& prefix, FlatSettings& flat) {
   for (const auto& [key, value] : object.members()) {
     if (value.members().empty()) {
-      Json& kept = flat[prefix + key] = WithoutSecrets(key, value);
+      Json& kept = flat[prefix + key] = value;
+      HideSecretsOfSetting(key, kept);
       // PEFT keeps these as sets, and saves them in an order that changes from run to run.
       if ((key == "target_modules" || key == "exclude_modules") && kept.is_array())
         std::ranges::sort(kept.mutable_items(), {}, [](const Json& name) { return TextOr(name); });

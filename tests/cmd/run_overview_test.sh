@@ -41,6 +41,8 @@ test_settings_are_those_that_differ_and_hold_no_secret() {
     holds out hub_token
     lacks not-a-real-one out page
   done
+  echo 'words: [--hub_token, Not-a-real-1]' >>mine/hparams.yaml
+  equal "$(field .value settings --name words mine)" '[["--hub_token","<secret:HUB_TOKEN>"]]'
   equal "$(field .value settings --name optim "$ROOT/testdata/events")" '["adam"]'
 }
 
