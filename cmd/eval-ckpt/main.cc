@@ -18,6 +18,8 @@ namespace {
 absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job& input,
                            const std::vector<Job>& beneath) {
   if (input.record["kind"] == "job") {
+    // Another job's tasks may have the metric.
+    if (request.tasks.empty() && input.Has(kEval.tasks)) request.wanted_metric.clear();
     RETURN_IF_ERROR(ApplyJob(input, request));
   } else {
     request.paths = {input.record["path"].as_string()};

@@ -70,6 +70,7 @@ absl::Status AskForViews(const EvalOptions& options, EvalRequest& request) {
   request.with_examples = views.needs_examples();
   request.needs_tallies = views.needs_tallies() || options.race;
   request.wants_tallies = request.needs_tallies || !options.best.empty();
+  request.wanted_metric = Goal::Parse(options.best).metric;
   request.fields = views.by;
   request.baseline = views.baseline;
   if (!options.race) return absl::OkStatus();

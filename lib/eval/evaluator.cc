@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "lib/eval/compare/groups.h"
 #include "lib/io/signals.h"
 #include "lib/run/model_folder.h"
 #include "lib/run/run_end.h"
@@ -31,14 +30,6 @@ Json SourceOfWork(const EvalRequest& request) {
   const TaskOptions& options = request.task_options;
   return Json::List({Json::ListOf(request.tasks), options.overrides,
                      options.split.empty() ? "test" : options.split});
-}
-
-absl::Status CheckFields(const Work& work, std::span<const std::string> fields) {
-  std::vector<const Json*> rows;
-  rows.reserve(work.task.examples.size());
-  for (const Example& example : work.task.examples) rows.push_back(&example.row);
-  for (const std::string& field : fields) RETURN_IF_ERROR(At(work.name, CheckField(rows, field)));
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -145,13 +136,13 @@ absl::Status Evaluator::LoadWork(const EvalRequest& request) {
   CloseArchive();  // T5X may have left results of the new tasks.
   load_ = {};
   has_baseline_ = false;
+  const size_t failures = diagnostics_.report_count();
   ASSIGN_OR_RETURN(load_, request.backend->load_work(files_, request, diagnostics_));
   for (const std::string& note : load_.notes) NoteOnce(note);
-  for (const Work& work : load_.work) {
-    if (const absl::Status lack = CheckFields(work, request.fields); !lack.ok())
-      return UsageError(lack.message());
-  }
-  return absl::OkStatus();
+  RETURN_IF_ERROR(CheckHasFields(load_, request.fields));
+  // A task that could not be loaded may be the one that has the metric.
+  if (diagnostics_.report_count() > failures) return absl::OkStatus();
+  return CheckHasMetric(load_, request.wanted_metric);
 }
 
 absl::Status Evaluator::VisitCheckpoint(const EvalRequest& request, const Pick& pick,

@@ -61,6 +61,7 @@ struct EvalRequest {
   // has none is made again for that.
   bool wants_tallies = false, needs_tallies = false;
   std::vector<std::string> fields;  // The data must have these.
+  std::string wanted_metric;        // Some task must report it.
   std::string baseline;             // A checkpoint to evaluate as well, for comparison.
   bool is_baseline = false;
   std::string race;  // The goal, as Goal::Parse takes it, if checkpoints are to race.

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "lib/base/suggest.h"
+#include "lib/eval/compare/groups.h"
 #include "lib/eval/harness/task_files.h"
+#include "lib/eval/metrics/metrics.h"
 #include "lib/io/path.h"
 
 namespace trainyard {
@@ -52,6 +55,34 @@ absl::StatusOr<TaskWork> LoadTasks(FileSystem& files, const EvalRequest& request
   }
   for (const std::string& warning : warnings) diagnostics.Warn(warning);
   return load;
+}
+
+absl::Status CheckHasFields(const TaskWork& load, std::span<const std::string> fields) {
+  for (const Work& work : load.work) {
+    std::vector<const Json*> rows;
+    rows.reserve(work.task.examples.size());
+    for (const Example& example : work.task.examples) rows.push_back(&example.row);
+    for (const std::string& field : fields) {
+      if (const absl::Status lack = CheckField(rows, field); !lack.ok())
+        return UsageError(work.name, ": ", lack.message());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckHasMetric(const TaskWork& load, const std::string& metric) {
+  if (metric.empty()) return absl::OkStatus();
+  std::set<std::string> known;
+  for (const Work& work : load.work) {
+    if (work.task.examples.empty()) return absl::OkStatus();  // Another program may report any.
+    for (const std::string& key : MetricKeys(work.task.task, work.task.examples[0]))
+      known.insert(key);
+  }
+  for (const TaskGroup& group : load.groups) {
+    for (const TaskGroup::Mean& mean : group.means) known.insert(mean.key);
+  }
+  if (known.empty() || known.contains(metric)) return absl::OkStatus();
+  return UsageError("--best: ", NotOneOf(metric, known));
 }
 
 }  // namespace trainyard

@@ -33,4 +33,8 @@ struct TaskWork {
 absl::StatusOr<TaskWork> LoadTasks(FileSystem& files, const EvalRequest& request,
                                    Diagnostics& diagnostics);
 
+// Usage errors for what an option names and the tasks lack, so that no work is done in vain.
+absl::Status CheckHasFields(const TaskWork& load, std::span<const std::string> fields);
+absl::Status CheckHasMetric(const TaskWork& load, const std::string& metric);
+
 }  // namespace trainyard

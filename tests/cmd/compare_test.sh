@@ -113,6 +113,12 @@ test_a_race_gives_the_winner_its_whole_result_and_stores_no_other() {
   [ "$(column 'select(.step == 300).metrics.loss')" != "$first" ] || fail "the seed changes nothing"
 }
 
+test_an_unknown_best_metric_is_refused_before_any_work() {
+  exits 2 eval-ckpt --task "$RUN/dates.yaml" --metrics squad,rouge --mode all --best rouge "$RUN/output"
+  complains '--best: "rouge" is not one of em, f1, rouge1, rouge2, rougeLsum'
+  equal "$(cat out)" ''
+}
+
 test_a_race_goes_on_without_a_damaged_checkpoint() {
   copy_run run
   echo '{}' >run/checkpoint-900/config.json

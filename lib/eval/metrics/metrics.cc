@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/suggest.h"
+#include "lib/eval/harness/harness_task.h"
 #include "lib/eval/metrics/reports.h"
 #include "lib/eval/metrics/rouge.h"
 #include "lib/json/write.h"
@@ -153,6 +154,19 @@ absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Ex
   sheet.out.tallies.rows = RowHashes(sheet);
   sheet.out.right = RightAnswers(sheet);
   return std::move(sheet.out);
+}
+
+std::vector<std::string> MetricKeys(const Task& task, const Example& example) {
+  const std::vector<Score> scores(std::max<size_t>(example.choices.size(), 1), {.tokens = 1});
+  Answer answer = {.predicted_label = 0, .scores = scores, .scores_alone = scores};
+  const bool filters = task.harness && task.type == TaskType::kGenerate;
+  for (size_t i = 0; filters && i < task.harness->filters.size(); ++i)
+    answer.filtered.push_back({FilterSuffix(*task.harness, i)});
+  const MetricValues made =
+      ComputeMetrics(task, {&example, 1}, {&answer, 1}).value_or(MetricValues());
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : made.values.members()) keys.push_back(key);
+  return keys;
 }
 
 bool LowerIsBetter(std::string_view key) {

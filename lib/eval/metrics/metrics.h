@@ -49,6 +49,9 @@ bool HasRougeOfOtherScripts(const Task& task, std::span<const Example> examples)
 absl::StatusOr<MetricValues> ComputeMetrics(const Task& task, std::span<const Example> examples,
                                             std::span<const Answer> answers);
 
+// The keys that ComputeMetrics will give, known before any model has answered.
+std::vector<std::string> MetricKeys(const Task& task, const Example& example);
+
 // By the name of a reported value, ours or another program's: losses, perplexities and errors fall.
 bool LowerIsBetter(std::string_view key);
 
