@@ -6,6 +6,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/numbers.h"
 #include "lib/kernels/parallel.h"
+#include "lib/loader/held_out_leaks.h"
 #include "lib/loader/sampler.h"
 
 namespace trainyard {
@@ -22,6 +23,7 @@ struct Inspection {
   bool is_text = false, is_blank_text = false, has_floats = false;
   std::string bad_id;  // What is wrong with the first that is out of range.
   std::vector<SampleFault> faults;
+  std::vector<bool> dropped;
 };
 
 std::span<const int32_t> RowOf(const Batch& sample, std::string_view key) {
@@ -82,6 +84,7 @@ void Inspect(const LoaderPlan& plan, Batch& sample, Inspection& result) {
   if (result.status.ok()) result.status = result.ticket.dataset->Load(result.ticket, sample);
   if (!result.status.ok()) return;
   result.faults = std::move(sample.faults);
+  if (plan.hold_out.size > 0) result.dropped = sample.dropped;
   for (const std::string& text : sample.texts) {
     result.hash = Hash64(text);
     result.is_text = true;
@@ -137,11 +140,13 @@ struct Tally : DataSummary {
   absl::flat_hash_set<uint64_t>& training_hashes;  // Both of ids and of wordings.
   bool is_training;
   absl::flat_hash_set<uint64_t> hashes;
+  HeldOutLeaks held_out;
 
   absl::Status Take(const Inspection& one) {
     if (absl::IsUnimplemented(one.status)) return one.status;
     if (!one.status.ok())
       return Report(Fault::Of(RuleOfError(one.status), one.ticket.path(), one.status), one.ticket);
+    if (!one.dropped.empty()) held_out.Add(one.ticket, one.hash, one.wording, one.dropped);
     const std::string& path = one.ticket.path();
     for (const SampleFault& fault : one.faults)
       RETURN_IF_ERROR(Report({std::string(fault.rule), path, fault.problem}, one.ticket));
@@ -218,6 +223,12 @@ absl::StatusOr<DataSummary> DataChecker::Check(const LoaderPlan& plan, bool is_t
       for (const Inspection& one : round) RETURN_IF_ERROR(tally.Take(one));
       progress->Advance(std::ssize(round));
     }
+  }
+  for (const Ticket& ticket : tally.held_out.Find(plan.hold_out)) {
+    RETURN_IF_ERROR(
+        tally.Report({"validation_leak", ticket.path(),
+                      "this sample is held out for validation, and is also in the training data"},
+                     ticket));
   }
   if (is_training && training_hashes_.empty()) training_hashes_.swap(tally.hashes);
   if (is_training) training_hashes_.merge(tally.hashes);

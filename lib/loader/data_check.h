@@ -23,7 +23,7 @@ class DataChecker {
  public:
   using Sink = std::function<absl::Status(const Fault&)>;
 
-  // Gives `report` each fault in the data's order.
+  // Gives `report` each fault in the data's order, and last the leaks among held-out rows.
   // Samples of a plan that is not for training are also looked for in those checked before it.
   absl::StatusOr<DataSummary> Check(const LoaderPlan& plan, bool is_training, const Sink& report,
                                     Diagnostics& diagnostics);

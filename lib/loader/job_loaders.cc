@@ -11,6 +11,7 @@
 #include "lib/loader/recognise.h"
 #include "lib/samples/rules.h"
 #include "lib/trainers/job_splits.h"
+#include "lib/trainers/trainer.h"
 
 namespace trainyard {
 namespace {
@@ -164,6 +165,11 @@ absl::StatusOr<LoaderPlan> JobLoaders::Open(const NamedLoader& loader, std::vect
   plan->tasks = overrides_.tasks;
   if (overrides_.pad_id) plan->pad_id = overrides_.pad_id;
   if (faults == nullptr) return plan;
+  if (plan->hold_out.size > 0 && (DataSetsOf(job_).size() > 1 || !UnreadDataKeys(job_).empty())) {
+    plan->hold_out = {};
+    Note(Cat(loader.name, ": the trainer mixes or filters this data before it holds rows out, so ",
+             "those are not checked for leaks"));
+  }
   if (const auto size = overrides_.vocab_size
                             ? overrides_.vocab_size
                             : StatedVocabularySize(files_, job_.record[kModel.name]))

@@ -222,8 +222,10 @@ absl::Status OpenRows(const Json& config, const Opening& opening, LoaderPlan& pl
                                                             : "table";
   RETURN_IF_ERROR(KeepChosenRows(opening.store, config, decoder, shards));
   plan.parts.push_back({NewRowDataset(*plan.files, std::move(shards), std::move(decoder))});
-  if (const SampleRules& rules = samples->rules();
-      rules.hold_out.size > 0 && rules.is_for_job && plan.new_batcher)
+  const SampleRules& rules = samples->rules();
+  if (rules.hold_out.size == 0 || !rules.is_for_job) return absl::OkStatus();
+  if (rules.finds_faults) plan.hold_out = rules.hold_out;
+  if (plan.new_batcher)
     plan.parts.back().dataset =
         WithoutHeldOut(std::move(plan.parts.back().dataset), rules.hold_out);
   return absl::OkStatus();

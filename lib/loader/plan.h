@@ -13,6 +13,7 @@
 #include "lib/loader/dataset.h"
 #include "lib/loader/shard_files.h"
 #include "lib/samples/batcher.h"
+#include "lib/samples/hold_out.h"
 #include "lib/text/tokenizer/tokenizer.h"
 
 namespace trainyard {
@@ -70,6 +71,7 @@ struct LoaderPlan {
   std::function<void(const absl::Status&)> report_bad_row;
 
   // For `check`.
+  HoldOut hold_out;  // Of the one part, whose rows all load.
   std::optional<int64_t> pad_id, vocab_size;
   bool mask_marks_loss = false, mask_is_inverted = false, has_images = false;
   bool shifts_labels = false;  // The model does, so a sample's first label is in no loss.

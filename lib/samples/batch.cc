@@ -96,6 +96,7 @@ void Batch::Clear() {
   for (Column& column : columns) column.rows.clear();
   texts.clear();
   faults.clear();
+  dropped.clear();
   made.clear();
   seconds_by_shard.clear();
   samples = 0;

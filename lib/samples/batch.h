@@ -30,7 +30,8 @@ class Batch {
   std::vector<std::string> texts;  // Of text that no tokenizer was given for.
   int64_t samples = 0;
   std::vector<SampleFault> faults;
-  uint64_t wording = 0;                   // For `check`: a hash of what the last sample says, or 0.
+  uint64_t wording = 0;       // For `check`: a hash of what the last sample says, or 0.
+  std::vector<bool> dropped;  // For `check`: whether the trainer drops each sample of the last row.
   std::vector<std::vector<Sample>> made;  // By row, in place of columns, for a Batcher.
 
   uint64_t read_bytes = 0;

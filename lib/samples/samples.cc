@@ -31,6 +31,10 @@ void AppendPart(const Json& part, bool all_has_loss, bool answers_have_loss,
                      all_has_loss || (answers_have_loss && turn["role"] == "assistant"), sequence);
 }
 
+void NoteDropped(const RowSamples& made, Batch& batch) {
+  for (const Sample& sample : made.samples) batch.dropped.push_back(sample.is_dropped);
+}
+
 // One row for each column, so that a check can take the row as one sample.
 Sample Rejoined(std::vector<Sample>& samples) {
   std::erase_if(samples, [](const Sample& sample) { return sample.is_dropped; });
@@ -136,6 +140,9 @@ absl::Status Samples::AddIds(const StoredIds& stored, Batch& batch) const {
     batch.made.push_back(std::move(made.samples));
     return absl::OkStatus();
   }
+  if (RowSamples made;
+      rules().finds_faults && rules().hold_out.size > 0 && MakeOfIds(stored, made).ok())
+    NoteDropped(made, batch);
   if (rules().packs && !rules().is_for_job) return stored.AttachOnlyIds(batch);
   return stored.Attach(rules().length, !rules().is_for_job || rules().batches.least_length > 0,
                        pad_id(), batch);
@@ -165,6 +172,7 @@ absl::Status Samples::Add(const Json& row, bool with_labels, Batch& batch) const
   if (!status.ok() && !is_explained) return status;
   if (rules().finds_faults) batch.faults = std::move(made.faults);
   if (tokenizer() == nullptr || !status.ok()) return absl::OkStatus();
+  if (rules().finds_faults) NoteDropped(made, batch);
   if (collates()) {
     batch.made.push_back(std::move(made.samples));
   } else if (const Sample sample = Rejoined(made.samples); !sample.is_dropped) {

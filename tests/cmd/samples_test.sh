@@ -64,6 +64,26 @@ test_estimate_counts_the_samples_that_bench_loader_gives() {
   done
 }
 
+# Each text stands twice, so a held-out row leaks if its twin is in a batch. axolotl drops the first.
+test_check_finds_leaks_among_the_rows_that_are_held_out() {
+  make_models
+  jq -n -c '"long " * 99, (range(20) | "text \(. % 10)") | {segments: [{label: true, text: .}]}' >twice.jsonl
+  local job='{base_model: bytes, sequence_len: 64, val_set_size: 0.5, datasets: [{path: twice.jsonl, type: input_output}]'
+  echo "$job}" >job.yaml
+  exits 3 bench-loader check job.yaml
+  local leaks lone
+  leaks=$(jq -s -c 'map(select(.rule == "validation_leak") | (.line - 2) % 10) | sort' out)
+  lone=$(bench-loader batches job.yaml | jq -s '[.[].input_ids[]] | group_by(.) | map(select(length == 1)) | length')
+  equal "$(jq 'length | select(. > 0)' <<<"$leaks")" "$lone"
+  echo "$job, shuffle_merged_datasets: false}" | sed 's/0.5/2/' >job.yaml
+  exits 3 bench-loader check job.yaml
+  equal "$(jq -s -c 'map(select(.rule == "validation_leak").line)' out)" '[20,21]'
+  echo "$job, dataset_exact_deduplication: true}" >job.yaml
+  bench-loader check job.yaml >out 2>err || true
+  lacks validation_leak out
+  holds err 'not checked for leaks'
+}
+
 test_check_and_estimate_count_the_same_loss() {
   make_models
   local job
