@@ -73,8 +73,12 @@ $(LIBRARY): $(LIB_OBJECTS)
 $(BUILD)/bin/%: $$(call objects,$$(wildcard cmd/$$*/*.cc)) $(LIBRARY) $(BUILD)/link-flags
 	$(call say,LINK,$@) $(LINK) $(filter %.o %.a,$^) $(LIBS) -o $@
 
+# The files of the commands that draw saved records, which tests/fuzz calls.
+VIEW_OBJECTS := $(patsubst %,$(BUILD)/obj/cmd/%.o,bench-loader/table_view estimate/verbs \
+  eval-ckpt/records eval-ckpt/saved gen-podspec/verbs read-tensors/table_view)
+
 CATCH3_LIBS = $(if $(wildcard /usr/include/catch2/catch_all.hpp),-lCatch2)
-$(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(LIBRARY)
+$(BUILD)/tests/unit: $(call objects,$(TEST_SOURCES)) $(VIEW_OBJECTS) $(LIBRARY)
 	$(call say,LINK,$@) $(LINK) $^ $(CATCH3_LIBS) $(LIBS) -o $@
 
 # The kernels need no library, so their tests can be cross-compiled.
@@ -83,7 +87,7 @@ $(BUILD)/tests/kernels: $(call objects,$(KERNEL_TEST_SOURCES)) $(filter $(BUILD)
 	$(call say,LINK,$@) $(CXX) -fopenmp -static $^ -o $@
 
 FUZZ_SOURCES := $(filter-out %_test.cc,$(wildcard tests/fuzz/*.cc)) tests/support/memory_file_system.cc
-$(BUILD)/tests/fuzz: $(call objects,$(FUZZ_SOURCES)) $(LIBRARY)
+$(BUILD)/tests/fuzz: $(call objects,$(FUZZ_SOURCES)) $(VIEW_OBJECTS) $(LIBRARY)
 	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 $(BUILD)/bench/peak: $(call objects,scripts/bench/peak.cc) $(LIBRARY)

@@ -17,6 +17,8 @@ struct FuzzTarget {
   std::string_view fixtures;  // Patterns under testdata/, separated by spaces.
 };
 
+bool FuzzSavedRecords(std::string_view bytes);
+
 std::span<const FuzzTarget> FileFuzzTargets();
 std::span<const FuzzTarget> TextFuzzTargets();
 std::vector<FuzzTarget> AllFuzzTargets();

@@ -297,6 +297,7 @@ constexpr FuzzTarget kTextTargets[] = {
     {"conversation", FuzzConversation},
     {"jinja", FuzzChatTemplate, "chat/*.jinja"},
     {"run-json", FuzzRunJson, "trial/index/*/*00_worker_0.json trial/collections/*/worker_0*"},
+    {"saved-records", FuzzSavedRecords},
     {"store", FuzzStore},
     {"hub", FuzzHub},
     {"server", FuzzServer},
