@@ -91,8 +91,9 @@ std::optional<int64_t> AllowedSeconds(const Job& job, const LaunchPlan& plan) {
   const double download = IsHubModel(job) ? std::min(estimate.parameters, 1e15) *
                                                 kHubBytesPerParameter / kDownloadBytesPerSecond
                                           : 0;
-  // A retry does the work since the last checkpoint again. One that cannot resume gets no more.
-  const double redone = plan.resumes ? run / std::max(estimate.checkpoints, 1.0) : 0;
+  // A retry does the work since the last checkpoint again. One that cannot resume, or that saves
+  // only at its end, gets no more: the margins cover a failure that comes early.
+  const double redone = plan.resumes && estimate.checkpoints > 1 ? run / estimate.checkpoints : 0;
   const double retry = kRestartSeconds + redone + (KeepsModelCache(job, plan) ? 0 : download);
   const double image = plan.image.empty() ? 0 : kImageSeconds;
   return std::llround(

@@ -76,6 +76,9 @@ TEST_CASE("the deadline allows for the downloads and for each retry", "[launch]"
   // 300 s, downloads again, and repeats a tenth of the run.
   CHECK(Launching(job, {}, {.deadline = true}).At("Job", "spec.activeDeadlineSeconds") ==
         10'640 + 2 * 1340);
+  // The only checkpoint comes at the end, so there is none to resume from.
+  CHECK(Launching(ReplaceAll(job, "checkpoints: 10", "checkpoints: 1"), {}, {.deadline = true})
+            .At("Job", "spec.activeDeadlineSeconds") == 10'640 + 2 * 340);
   CHECK_FALSE(Launching("cluster: {gpus: 1}", {}, {.deadline = true}).objects.ok());
 }
 

@@ -141,7 +141,10 @@ absl::Status CheckMounts(const Json& mounts, const Json& volumes) {
 
 // As a registry reads it: [HOST/]lower-case-path[:TAG][@DIGEST].
 absl::Status CheckImage(std::string_view image) {
-  if (image.empty()) return InvalidError("is missing; set cluster.image, as --set image=NAME");
+  if (image.empty())
+    return InvalidError(
+        "is missing; set cluster.image, as --set image=NAME, or run on this machine with --target "
+        "shell");
   const std::string_view reference = image.substr(0, image.find('@'));
   const std::string_view last = reference.substr(reference.rfind('/') + 1),
                          name = last.substr(0, last.find(':'));
