@@ -92,7 +92,8 @@ absl::StatusOr<TokenCount> Estimator::ReadData(const Job& job, const Network& ne
         Cat(Quote(path), is_arrays ? " is not a table" : " is not on this machine");
     if (BenchedTokens(job) == 0) {
       const std::string note =
-          Cat(job.PlaceOf(kData.path), ": ", fact, "; for time and cost, ",
+          Cat(job.PlaceOf(kData.path), ": ", fact,
+              job[kTrain.max_steps] > 0 ? "; to count its tokens, " : "; for time and cost, ",
               is_arrays || IsUrl(path) ? "run bench-loader first" : "name a local file",
               " or set data.tokens");
       if (std::exchange(last_missing_, path) != path) diagnostics_.Note(note);
@@ -120,9 +121,9 @@ absl::StatusOr<TokenCount> Estimator::ReadData(const Job& job, const Network& ne
   count.notes.erase(std::unique(count.notes.begin(), count.notes.end()), count.notes.end());
   if (!tokenizer.ok()) {
     count.notes.emplace_back("text has 3.6 characters to a token");
-    diagnostics_.Note(
-        Cat(job.place(), ": ", StdView(tokenizer.status().message()),
-            ", so tokens are reckoned from characters; set model.tokenizer to count them"));
+    diagnostics_.Note(Cat(job.place(), ": ", StdView(tokenizer.status().message()),
+                          ", so tokens are reckoned from characters; to count them, give --fetch "
+                          "or set model.tokenizer"));
   }
   if (count.bad_rows > 0)
     count.notes.push_back(Cat("bad rows left out of the data: ", count.bad_rows));

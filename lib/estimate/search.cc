@@ -12,6 +12,7 @@
 #include "lib/job/results.h"
 #include "lib/json/write.h"
 #include "lib/kernels/parallel.h"
+#include "lib/trainers/dialect.h"
 
 namespace trainyard {
 namespace {
@@ -53,6 +54,19 @@ std::string DescribeLayout(const Setup& setup) {
     if (ways > 1) text += Cat(word, ways);
   }
   return text;
+}
+
+// Those who read a set-up find these in it, whether or not they were changed.
+void StateSetup(const Setup& setup, Job& job) {
+  const std::pair<const SettingKey*, Json> settings[] = {
+      {&kTrain.gradient_checkpointing, setup.recompute != Recompute::kNone},
+      {&kTrain.sharding, kTrain.sharding.Spell(setup.sharding)}};
+  for (const auto& [key, value] : settings) {
+    if (job.Has(*key)) continue;
+    Job stated = job;
+    SetPath(stated.record, key->path(), value);
+    if (TrainerOf(job) == nullptr || SourceConfig(stated).ok()) job = std::move(stated);
+  }
 }
 
 class Search {
@@ -162,6 +176,7 @@ class Search {
   std::optional<Offer> OfferOf(const Candidate& candidate) {
     const Json changes = ChangesBetween(job_, own_, candidate.setup);
     absl::StatusOr<Job> job = WithChanges(job_, changes);
+    if (job.ok()) StateSetup(candidate.setup, *job);
     Warnings told_before;
     if (!job.ok() || !CompleteJob(*job, "", told_before).ok()) return std::nullopt;
     absl::StatusOr<Json> estimate = estimator_.Estimate(*job);

@@ -177,4 +177,6 @@ test_a_setting_that_has_no_effect_is_named() {
 test_search_counts_the_start_and_the_checkpoints_in_the_price() {
   cp "$ROOT/testdata/examples/"{axolotl.yml,team.yaml} .
   equal "$(estimate search axolotl.yml --defaults team.yaml | jq -s 'map(.estimate.cost.usd) | . == sort')" true
+  estimate search axolotl.yml --defaults team.yaml --limit 1 | decode-config --strict >best
+  equal "$(jq -c '[.train.sharding, .estimate.fits]' best)" '["no_shard",true]'
 }
