@@ -4,25 +4,45 @@
 #include "cmd/eval-ckpt/records.h"
 #include "cmd/eval-ckpt/report.h"
 #include "cmd/eval-ckpt/t5x_flags.h"
+#include "lib/arch/hub_cache.h"
 #include "lib/cli/path_input.h"
 #include "lib/cli/run_command.h"
 #include "lib/eval/evaluator.h"
 #include "lib/eval/ledger/stored.h"
+#include "lib/io/path.h"
 #include "lib/io/signals.h"
 #include "lib/io/store/all_files.h"
+#include "lib/model/model_files.h"
 
 namespace trainyard {
 namespace {
 
+// A name that is no path may be a model of the hub. A run that is watched need not exist yet.
+absl::StatusOr<std::string> PathOrHubModel(FileSystem& files, const EvalRequest& request,
+                                           const std::string& name) {
+  const bool is_likely_id = !request.watch && IsHubId(name) && !files.IsFolder(DirName(name));
+  const bool is_bare = name.find('/') == std::string::npos && !request.watch;
+  ASSIGN_OR_RETURN(std::string folder,
+                   FindModelFolder(files, name, /*needs_weights=*/true,
+                                   request.open.fetch && (is_likely_id || is_bare)));
+  if (!folder.empty()) return folder;
+  if (!is_likely_id) return name;
+  return MissingError(
+      name,
+      ": no such file or directory; if it is a model of the hub, get its weights with --fetch");
+}
+
 // The command line wins over the input's settings, and those over the jobs that options gave.
-absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job& input,
-                           const std::vector<Job>& beneath) {
+absl::Status EvaluateInput(FileSystem& files, Evaluator& evaluator, EvalRequest request,
+                           const Job& input, const std::vector<Job>& beneath) {
   if (input.record["kind"] == "job") {
     // Another job's tasks may have the metric.
     if (request.tasks.empty() && input.Has(kEval.tasks)) request.wanted_metric.clear();
     RETURN_IF_ERROR(ApplyJob(input, request));
   } else {
-    request.paths = {input.record["path"].as_string()};
+    ASSIGN_OR_RETURN(std::string path,
+                     PathOrHubModel(files, request, input.record["path"].as_string()));
+    request.paths = {std::move(path)};
   }
   for (const Job& job : beneath) RETURN_IF_ERROR(ApplyJob(job, request));
   request.job = TextOr(input.record[input.record["kind"] == "job" ? "name" : "job"]);
@@ -30,8 +50,13 @@ absl::Status EvaluateInput(Evaluator& evaluator, EvalRequest request, const Job&
 }
 
 absl::Status ShowStored(Context& context, const EvalOptions& options, Report& report) {
-  const StoredChoice choice = {options.request.tasks, context.arguments().operands,
-                               options.views.baseline};
+  StoredChoice choice = {options.request.tasks, context.arguments().operands,
+                         options.views.baseline};
+  const auto resolve = [&](std::string& name) {
+    name = PathOrHubModel(context.files(), {}, name).value_or(name);
+  };
+  std::ranges::for_each(choice.paths, resolve);
+  resolve(choice.baseline);
   RETURN_IF_ERROR(ForEachStoredResult(context.files(), options.stored, choice, context,
                                       std::bind_front(&Report::Add, &report)));
   return report.Finish();
@@ -45,8 +70,13 @@ absl::Status EvalCkpt(Context& context, EvalOptions& options) {
   if (request.watch) CatchInterrupts();
   request.wants_tallies |= context.out().format() == "table";  // It marks ties.
   const bool has_paths = request.backend != &kRunningServer;
-  if (has_paths && !request.baseline.empty())
+  if (has_paths && !request.baseline.empty()) {
+    EvalRequest unwatched = request;
+    unwatched.watch = false;
+    ASSIGN_OR_RETURN(request.baseline, At("--baseline", PathOrHubModel(context.files(), unwatched,
+                                                                       request.baseline)));
     RETURN_IF_ERROR(At("--baseline", context.files().Stat(request.baseline).status()));
+  }
   Evaluator evaluator(context.files(), context, std::bind_front(&Report::Add, &report));
   ASSIGN_OR_RETURN(const std::vector<Job> beneath, JobsOfOptions(context.files(), options));
   const auto names_paths = [](const Job& job) {
@@ -62,7 +92,7 @@ absl::Status EvalCkpt(Context& context, EvalOptions& options) {
       const std::vector<std::string>& all = context.arguments().operands;
       const auto own = std::ranges::find(all, TextOr(input.record["path"]));
       request.upcoming = all.end() - own > 1 ? own[1] : "";
-      return EvaluateInput(evaluator, request, input, beneath);
+      return EvaluateInput(context.files(), evaluator, request, input, beneath);
     }));
   }
   while (evaluator.Watch()) {

@@ -176,7 +176,7 @@ Command EvalCommand(EvalOptions& options) {
              &request.chat_template},
             {"base-model", "PATH", "the model that an adapter, or shards with no config, belong to",
              &request.open.base_model},
-            {"fetch", "", "get that model, or a task's data set, from the hub if it is not here",
+            {"fetch", "", "get a model, or a task's data set, from the hub if it is not here",
              &request.open.fetch},
             OneOf({"restore-dtype", "DTYPE", "round the weights as they are read",
                    &request.restore_dtype},

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 
+#include "lib/arch/hub_cache.h"
 #include "lib/base/numbers.h"
 #include "lib/json/write.h"
 
@@ -41,8 +42,8 @@ Json RowOfComparison(const Json& record) {
                : p.as_double() < 1e-4 ? "< 0.0001"
                                       : absl::StrFormat("%.2g", p.as_double()));
   row.Set("verdict", record["verdict"]);
-  row.Set("checkpoint", record["checkpoint"]);
-  row.Set("against", record["against"]);
+  row.Set("checkpoint", HubIdOrPath(TextOr(record["checkpoint"])));
+  row.Set("against", HubIdOrPath(TextOr(record["against"])));
   return row;
 }
 
@@ -71,9 +72,9 @@ Json RowOfResult(const Json& record) {
   for (const char* count : {"truncated", "unfinished", "unwritable"}) {
     if (record[count].is_int() && record[count] != 0) row.Set(count, record[count]);
   }
-  row.Set("checkpoint",
-          Cat(TextOr(record["checkpoint"]), record["deleted"] == true ? " (deleted)" : "",
-              record["partial"] == true ? " (partial)" : ""));
+  row.Set("checkpoint", Cat(HubIdOrPath(TextOr(record["checkpoint"])),
+                            record["deleted"] == true ? " (deleted)" : "",
+                            record["partial"] == true ? " (partial)" : ""));
   return row;
 }
 

@@ -65,14 +65,16 @@ void Report::Keep(const ResultLabel& label, const Result& result, Json record) {
   (is_new ? curve.emplace_back() : curve[place->second]) = std::move(point);
 }
 
-// The first of equals, unless it is deleted and another is not. NaN is never the best.
+// Of equals, one that is not deleted, then the lowest loss, then the first. NaN is never the best.
 const Report::Point* Report::BestOf(const Curve& curve, const Goal& goal) {
   const Point* best = nullptr;
   double best_merit = -INFINITY;
   for (const Point& point : curve) {
     const double merit = point.record["partial"] == true ? NAN : goal.MeritOf(point.result);
     const bool stands_in =
-        best != nullptr && merit == best_merit && best->record["deleted"] == true;
+        best != nullptr && merit == best_merit &&
+        (best->record["deleted"] == true ||
+         (point.record["deleted"] != true && WinsTie(point.result, best->result)));
     if (!(merit > best_merit) && !stands_in) continue;
     best = &point;
     best_merit = merit;

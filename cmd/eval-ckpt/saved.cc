@@ -22,7 +22,8 @@ Json BestOfSaved(const std::vector<Json>& curve) {
   double best_merit = -INFINITY;
   for (const Json& record : curve) {
     const double merit = goal.MeritOf({record});
-    if (record["partial"] == true || !(merit > best_merit)) continue;
+    const bool wins = merit > best_merit || (merit == best_merit && WinsTie({record}, {best}));
+    if (record["partial"] == true || !wins) continue;
     best = record;
     best.Set("metric", goal.metric);
     best_merit = merit;

@@ -40,6 +40,13 @@ std::string CacheEntry(const std::string& hub_cache, std::string_view id) {
 
 }  // namespace
 
+std::string HubIdOrPath(std::string_view path) {
+  constexpr std::string_view kStart = "models--";
+  const std::string_view snapshots = DirName(path), model = BaseName(DirName(snapshots));
+  if (BaseName(snapshots) != "snapshots" || !model.starts_with(kStart)) return std::string(path);
+  return ReplaceAll(model.substr(kStart.size()), "--", "/");
+}
+
 std::string HubCacheFolder() { return HubCacheFolder(Variable); }
 
 bool IsHubId(std::string_view text) {

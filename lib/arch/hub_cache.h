@@ -23,6 +23,9 @@ absl::Status FetchModel(HubFiles& hub, FileSystem& files, const std::string& hub
 // The folder of a hub id's snapshot in the cache; empty if there is none.
 std::string FindInHubCache(FileSystem& files, const std::string& hub_cache, std::string_view id);
 
+// The other way: the id whose snapshot a folder is, or else the path as it is.
+std::string HubIdOrPath(std::string_view path);
+
 // Where huggingface_hub keeps its downloads, by its environment variables.
 std::string HubCacheFolder();
 

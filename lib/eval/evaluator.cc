@@ -52,6 +52,7 @@ absl::Status Evaluator::Run(const EvalRequest& request) {
                              SourceOfWork(request) != work_source_))
     RunRace();
   RETURN_IF_ERROR(Prepare(request));
+  if (load_.work.empty()) return absl::OkStatus();  // Why has been reported.
   if (request.backend->pick != nullptr) {
     ASSIGN_OR_RETURN(const std::vector<Pick> picks, request.backend->pick(files_, request));
     for (const Pick& pick : picks) diagnostics_.Report(VisitCheckpoint(request, pick, ""));
@@ -215,9 +216,11 @@ absl::StatusOr<Archive::Slot> Evaluator::Locate(Subject& subject, Work& work) {
   };
   ASSIGN_OR_RETURN(Archive::Slot slot,
                    archive_->Locate(subject.pick, work, *subject.backend, open));
-  if (slot.curve.is_new && !slot.curve.is_plain) {
-    diagnostics_.Note(Cat(subject.pick.run, ": this curve of ", work.name, " is kept in ",
-                          MetricsPath(slot.curve)));
+  if (slot.curve.is_new && !slot.curve.suffix.empty()) {
+    NoteOnce(Cat(
+        work.name,
+        ": the earlier results were made with other data or options, so these are kept apart, as ",
+        slot.curve.name()));
   }
   return slot;
 }
@@ -301,8 +304,12 @@ void Evaluator::PassOnNotes(Backend& backend) {
 // Then the result of each group that it completes.
 absl::Status Evaluator::Give(const ResultLabel& label, const Result& result) {
   RETURN_IF_ERROR(take_(label, result));
-  for (const auto& [group, means] : group_means_.Add(load_.groups, label, result))
-    RETURN_IF_ERROR(take_(group, means));
+  for (const auto& [whole, means] : group_means_.Add(load_.groups, label, result)) {
+    RETURN_IF_ERROR(take_(whole, means));
+    if (!archive_) continue;
+    const TaskGroup& group = *std::ranges::find(load_.groups, whole.task, &TaskGroup::name);
+    diagnostics_.Report(archive_->AddGroup(group, whole.run));
+  }
   return absl::OkStatus();
 }
 

@@ -26,23 +26,6 @@ std::string AdapterIn(FileSystem& files, const std::string& folder) {
   return "";
 }
 
-// The folder of a path or a hub id, if it is here and has what is needed; otherwise empty.
-absl::StatusOr<std::string> FindBase(FileSystem& files, const std::string& name, bool needs_weights,
-                                     bool may_fetch) {
-  if (name.empty() || files.Stat(name).ok()) return name;
-  if (!IsHubId(name)) return "";
-  const auto cached = [&] {
-    const std::string folder = FindInHubCache(files, HubCacheFolder(), name);
-    return !folder.empty() && (!needs_weights || TensorStore::Open(files, folder).ok()) ? folder
-                                                                                        : "";
-  };
-  if (may_fetch && cached().empty()) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<HubFiles> hub, HubFiles::Create());
-    RETURN_IF_ERROR(FetchModel(*hub, files, HubCacheFolder(), name, needs_weights));
-  }
-  return cached();
-}
-
 absl::StatusOr<std::string> BaseOfAdapter(FileSystem& files, const std::string& folder,
                                           const Json& adapter_config, const OpenOptions& options) {
   const bool is_given = !options.base_model.empty();
@@ -54,7 +37,7 @@ absl::StatusOr<std::string> BaseOfAdapter(FileSystem& files, const std::string& 
   const std::string usable = IsUrl(named) && !IsUrl(folder) ? "" : named;
   for (const bool may_fetch : {false, options.fetch}) {
     for (const std::string& name : {usable, is_given ? "" : options.base_hint}) {
-      ASSIGN_OR_RETURN(std::string base, FindBase(files, name, true, may_fetch));
+      ASSIGN_OR_RETURN(std::string base, FindModelFolder(files, name, true, may_fetch));
       if (!base.empty()) return base;
     }
   }
@@ -82,6 +65,22 @@ class CheckedWeights : public WeightSource {
 };
 
 }  // namespace
+
+absl::StatusOr<std::string> FindModelFolder(FileSystem& files, const std::string& name,
+                                            bool needs_weights, bool may_fetch) {
+  if (name.empty() || files.Stat(name).ok()) return name;
+  if (!IsHubId(name)) return "";
+  const auto cached = [&] {
+    const std::string folder = FindInHubCache(files, HubCacheFolder(), name);
+    return !folder.empty() && (!needs_weights || TensorStore::Open(files, folder).ok()) ? folder
+                                                                                        : "";
+  };
+  if (may_fetch && cached().empty()) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<HubFiles> hub, HubFiles::Create());
+    RETURN_IF_ERROR(FetchModel(*hub, files, HubCacheFolder(), name, needs_weights));
+  }
+  return cached();
+}
 
 std::string FolderOfCheckpoint(FileSystem& files, const std::string& path) {
   return files.IsFolder(path) ? path : std::string(DirName(path));
@@ -151,7 +150,7 @@ absl::Status ModelFiles::FindConfig(FileSystem& files, const OpenOptions& option
                                               ? std::vector{above, options.base_hint}
                                               : std::vector{options.base_model};
   for (const std::string& place : places) {
-    ASSIGN_OR_RETURN(const std::string folder, FindBase(files, place, false, options.fetch));
+    ASSIGN_OR_RETURN(const std::string folder, FindModelFolder(files, place, false, options.fetch));
     if (folder.empty() || !files.IsFile(ConfigFileIn(folder))) continue;
     if (options.base_model.empty())
       notes_.push_back(Cat("weights that have no config.json get that of ", place));

@@ -10,6 +10,11 @@
 
 namespace trainyard {
 
+// `name` if it is a path, or the cache's folder for a hub id if that has what is needed; else
+// empty.
+absl::StatusOr<std::string> FindModelFolder(FileSystem& files, const std::string& name,
+                                            bool needs_weights, bool may_fetch);
+
 // The last adapter's base, which the next adapter of a run need not read again.
 struct KeptBase {
   std::string identity;

@@ -132,7 +132,7 @@ test_a_race_goes_on_without_a_damaged_checkpoint() {
   complains "--race needs --best"
 }
 
-test_a_group_races_as_one() {
+write_group() {
   mkdir tasks
   head -n 40 "$RUN/dates-test.jsonl" >early.jsonl
   tail -n 30 "$RUN/dates-test.jsonl" >late.jsonl
@@ -142,6 +142,60 @@ test_a_group_races_as_one() {
       'metric_list: [{metric: exact_match}]' >"tasks/$part.yaml"
   done
   echo '{group: both, task: [early, late], aggregate_metric_list: [{metric: exact_match}]}' >tasks/both.yaml
+}
+
+test_a_groups_means_are_shown_from_what_is_stored() {
+  write_group
+  line=(eval-ckpt --task tasks/both.yaml --output-dir evals --compare "$RUN"/output/checkpoint-{300,600})
+  means() { jq -c 'select(.task | test("^both")) | del(.task, .cached)' out; }
+  exits 0 "${line[@]}" --num-examples 4
+  means >first
+  exits 0 "${line[@]}" --num-examples 2
+  holds err 'early: the earlier results were made with other data or options' 'as early@'
+  means >second
+  exits 0 eval-ckpt --stored evals --task both --compare
+  equal "$(means)" "$(cat first second)"
+  equal "$(column 'select(.tasks).task | split("@") | length')" "1 1 2 2"
+  exits 0 eval-ckpt --stored evals --task late
+  lacks both out
+  echo '{"name": "x", "curves": {"late": ""}, "means": [{"of": {"other": "loss"}}]}' >evals/ledger/groups/x.json
+  exits 1 eval-ckpt --stored evals
+  complains 'x.json: is not a group'
+}
+
+test_of_equals_the_lowest_loss_is_the_best() {
+  for step in 1 2 3; do
+    mkdir -p "run/checkpoint-$step"
+    echo "{\"accuracy\": 0, \"loss\": $(((step - 2) ** 2))}" | tee "run/checkpoint-$step/"{score,.metadata,x.distcp} >/dev/null
+  done
+  exits 0 eval-ckpt --best accuracy run/* --exec -- cat '{}/score'
+  equal "$(column .step best)" 2
+  grep -v '"best"' out | eval-ckpt --show | grep -q 'checkpoint-2 *←'
+}
+
+test_a_hub_model_is_a_checkpoint_or_the_baseline() {
+  export HF_HUB_CACHE=$PWD/hub
+  mkdir -p hub/models--some--base/{refs,snapshots}
+  printf abc >hub/models--some--base/refs/main
+  cp -r "$RUN/output/checkpoint-300" hub/models--some--base/snapshots/abc
+  cp "$RUN/output/spiece.model" hub/models--some--base/snapshots/abc
+  line=(eval-ckpt --task "$RUN/dates.yaml" --num-examples 4 --metrics loss)
+  exits 0 "${line[@]}" some/base "$RUN/output/checkpoint-300"
+  equal "$(jq -s 'map(.metrics.loss) | [length, (unique | length)] | add' out)" 3
+  exits 0 "${line[@]}" --output-dir evals --baseline some/base --format table "$RUN/output/checkpoint-900"
+  grep -q 'better .* some/base$' out
+  eval-ckpt --stored evals --baseline some/base --format table "$RUN/output" | cmp - out
+  exits 1 "${line[@]}" some/other
+  complains 'no such file' --fetch
+}
+
+test_a_task_that_cannot_be_read_ends_a_watch() {
+  exits 1 timeout 20 eval-ckpt --task missing.yaml --watch run
+  complains missing.yaml
+}
+
+test_a_group_races_as_one() {
+  write_group
   exits 0 eval-ckpt --task tasks/both.yaml --race --best accuracy "$RUN"/output/checkpoint-{300,900}
   equal "$(column '"\(.task)/\(.partial)"')" "early/true late/true both/true early/null late/null both/null"
   equal "$(column 'select(.task == "both").examples') $(column 'select(.task == "both") | .step, .ties[]' best)" "24 70 900"

@@ -22,7 +22,7 @@ test_each_run_of_a_folder_keeps_its_own_curve() {
   save runs/a/checkpoint-1 5 && save runs/a/checkpoint-2 4 && save runs/more/a/checkpoint-1 3
   exits 0 eval-ckpt --mode all runs/a "${BY_FILE[@]}"
   exits 0 eval-ckpt --mode all --best loss runs "${BY_FILE[@]}"
-  complains "runs/more/a: this curve of t is kept in evals/runs/a-"
+  equal "$(cat err)" ""
   equal "$(curves) $(column .cached) $(column .checkpoint best)" "t t runs/a-ID/t true true false runs/more/a/checkpoint-1"
   equal "$(points evals/inference_eval/t-metrics.jsonl), $(points evals/runs/*/inference_eval/t-metrics.jsonl)" "1:5 2:4, 1:3"
 }

@@ -34,9 +34,7 @@ test_flan_t5_small_agrees_too_with_only_its_sentencepiece_model() {
 }
 
 test_the_examples_with_a_real_model_run() {
-  mkdir models
-  ln -s "$(hub_model google/flan-t5-small)" models/flan-t5-small
-  run_examples "$NEEDS_A_MODEL"
+  HF_HUB_CACHE=${TRAINYARD_MODELS:-$BUILD/models}/hub run_examples "$NEEDS_A_MODEL"
   holds printed bleu
 }
 

@@ -2,7 +2,7 @@
 # The shell examples of the README and the man pages.
 
 # What an example needs beyond the checkout.
-export NEEDS_A_MODEL='models/' NEEDS_A_STORE='s3://' NEEDS_A_CLUSTER='kubectl'
+export NEEDS_A_MODEL='[-]-fetch' NEEDS_A_STORE='s3://' NEEDS_A_CLUSTER='kubectl'
 
 # examples_of PAGE: each line that starts with a prompt, with its continuations.
 examples_of() {
@@ -19,7 +19,6 @@ run_examples() {
     grep -v '^cd ' all.txt | grep -E "$@" >chosen.txt || continue
     count=$((count + $(wc -l <chosen.txt)))
     rm -rf checkout && mkdir checkout && cp -r "$ROOT/testdata" "$ROOT/scripts" checkout
-    [ ! -d models ] || ln -s "$PWD/models" checkout/models
     { grep '^cd ' all.txt || true; } >>chosen.txt
     grep -F -x -f chosen.txt all.txt >script.sh
     (cd checkout && env -u MAKEFLAGS -u MAKELEVEL bash -e -x -o pipefail ../script.sh) >>printed 2>trace ||

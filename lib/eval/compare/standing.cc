@@ -25,6 +25,10 @@ double Goal::MeritOf(const Result& result) const {
   return sign() * StatisticIn(result, metric).value;
 }
 
+bool WinsTie(const Result& result, const Result& against) {
+  return StatisticIn(result, "loss").value < StatisticIn(against, "loss").value;
+}
+
 std::optional<Comparison> Compare(const Result& result, const Result& against,
                                   std::string_view metric) {
   if (result.summary["metrics"][metric].is_null() || against.summary["metrics"][metric].is_null())

@@ -25,6 +25,9 @@ struct Goal {
   bool lower_is_better = false;
 };
 
+// Which of two results of equal merit to prefer: the one with the lower loss, if both have one.
+bool WinsTie(const Result& result, const Result& against);
+
 struct Comparison {
   double value, against_value;
   Difference difference;

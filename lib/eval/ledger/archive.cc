@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/eval/ledger/stored_groups.h"
 #include "lib/io/path.h"
 #include "lib/io/staged_file.h"
 #include "lib/run/checkpoints.h"
@@ -54,7 +55,18 @@ absl::StatusOr<Archive::Slot> Archive::Locate(const Pick& pick, Work& work, Back
   ASSIGN_OR_RETURN(Curve curve,
                    curves_.Of(pick.run, work.name, backend.QuestionOf(work), {basis_of, is_alike}));
   ASSIGN_OR_RETURN(Basis basis, backend.BasisOf(work, ledger_));
+  located_[{pick.run, work.name}] = curve.id;
   return Slot{pick, std::move(curve), std::move(basis)};
+}
+
+absl::Status Archive::AddGroup(const TaskGroup& group, const std::string& run) {
+  StoredGroup stored = {group};
+  for (const std::string& task : group.tasks) {
+    const auto id = located_.find({run, task});
+    if (id == located_.end()) return absl::OkStatus();
+    stored.curve_of_task[task] = id->second;
+  }
+  return WriteStoredGroup(ledger_, stored);
 }
 
 absl::StatusOr<bool> Archive::HoldsStill(const LedgerEntry& entry, Work& work, Backend& backend) {

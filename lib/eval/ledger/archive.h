@@ -43,6 +43,9 @@ class Archive {
                                              bool with_examples);
   absl::Status Add(Slot& slot, const Result& result);
 
+  // Records which of the run's curves make up the group, if each of its tasks has been located.
+  absl::Status AddGroup(const TaskGroup& group, const std::string& run);
+
   // The curve's points whose checkpoints are gone, and whether each was measured as the slot's is.
   absl::StatusOr<std::vector<Deleted>> FindDeleted(const Slot& slot, Work& work, Backend& backend,
                                                    bool with_tallies);
@@ -69,7 +72,8 @@ class Archive {
   Ledger ledger_;
   Curves curves_;
   std::vector<TaskNames> sets_;
-  std::map<std::pair<size_t, std::string>, View> views_;  // By set and folder.
+  std::map<std::pair<size_t, std::string>, View> views_;                // By set and folder.
+  std::map<std::pair<std::string, std::string>, std::string> located_;  // Ids, by run and task.
   Pacer pacer_;
 };
 

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "lib/base/hash.h"
+#include "lib/eval/harness/group_means.h"
 #include "lib/eval/ledger/curves.h"
+#include "lib/eval/ledger/stored_groups.h"
 #include "lib/io/path.h"
 #include "lib/json/parse.h"
 #include "lib/run/checkpoints.h"
@@ -15,6 +18,7 @@ struct StoredPoint {
   LedgerEntry entry;
   ResultLabel label;
   std::string run_path;  // The real one, when it was last evaluated.
+  std::string curve;
 };
 
 // By spelling alone, since nothing need be there.
@@ -91,13 +95,59 @@ std::vector<StoredPoint> PointsOfTask(Ledger& ledger, const std::string& task,
           .run = std::string(ids[0])};
       if (entry.step == 0 && entry.key != kT5xKey && !StepInName(label.checkpoint))
         label.step.reset();
-      all.push_back({entry, label, std::string(TextOr(run["path"]))});
+      all.push_back({entry, label, std::string(TextOr(run["path"])), curve.id});
     }
     std::stable_partition(all.begin() + first, all.end(),
                           [](const StoredPoint& point) { return point.label.step.has_value(); });
   }
   return all;
 }
+
+// Works out the means of groups as the points of their tasks go by.
+class GroupReplay {
+ public:
+  explicit GroupReplay(std::vector<StoredGroup> groups) : groups_(std::move(groups)) {}
+
+  bool Has(std::string_view name, const std::string& task) const {
+    return std::ranges::any_of(groups_, [&](const StoredGroup& one) {
+      return one.group.name == name && one.group.tasks.contains(task);
+    });
+  }
+
+  // `label` is the point's, as it was given.
+  absl::Status Add(const StoredPoint& point, ResultLabel label, const Result& result,
+                   const ResultTaker& take) {
+    const std::string suffix = label.task.substr(point.entry.task.size());
+    label.task = point.entry.task;
+    for (const StoredGroup& stored : groups_) {
+      const auto curve = stored.curve_of_task.find(label.task);
+      if (curve == stored.curve_of_task.end() || curve->second != point.curve) continue;
+      Waiting& waiting = waiting_[{&stored, point.entry.step}];
+      if (waiting.suffix.empty()) waiting.suffix = suffix;
+      for (auto& [whole, means] : waiting.means.Add({&stored.group, 1}, label, result)) {
+        whole.task = NameOf(stored.group, whole.task + waiting.suffix);
+        RETURN_IF_ERROR(take(whole, means));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Waiting {
+    GroupMeans means;
+    std::string suffix;  // That of the first task which has one.
+  };
+
+  // A group whose members were changed is not the same task.
+  std::string NameOf(const TaskGroup& group, const std::string& name) {
+    if (members_.try_emplace(name, group.tasks).first->second == group.tasks) return name;
+    return Cat(name, "@", HexHash(Hash64(Join(group.tasks, ","))).substr(0, 6));
+  }
+
+  std::vector<StoredGroup> groups_;
+  std::map<std::pair<const StoredGroup*, int64_t>, Waiting> waiting_;  // At each step.
+  std::map<std::string, std::set<std::string>> members_;
+};
 
 }  // namespace
 
@@ -111,17 +161,20 @@ absl::Status ForEachStoredResult(FileSystem& files, const std::string& output_fo
   RETURN_IF_ERROR(tasks.status());
   std::ranges::sort(*tasks, {}, &FileInfo::name);
   Ledger ledger(files, output_folder);
+  GroupReplay groups(ReadStoredGroups(ledger, diagnostics));
   bool any = false;
   const auto give = [&](const StoredPoint& point, bool is_baseline) {
     ResultLabel label = point.label;
     label.is_baseline = is_baseline;
     const absl::StatusOr<StoredResult> stored = ledger.Read(point.entry, /*with_examples=*/true);
     diagnostics.Report(stored.ok() ? take(label, stored->result) : stored.status());
+    if (stored.ok()) diagnostics.Report(groups.Add(point, label, stored->result, take));
     any |= !is_baseline;
   };
   for (const FileInfo& task : *tasks) {
     const auto is_task = [&](const std::string& given) {
-      return given == task.name || Stem(given) == task.name;
+      return given == task.name || Stem(given) == task.name || groups.Has(given, task.name) ||
+             groups.Has(Stem(given), task.name);
     };
     if (!task.is_folder || (!choice.tasks.empty() && std::ranges::none_of(choice.tasks, is_task)))
       continue;

@@ -20,8 +20,9 @@ struct StoredChoice {
 };
 
 // Gives the points of each curve, in the order of their steps. Runs that were asked the same
-// question share its task's name; any other question of that task is named TASK@NAME. It writes
-// nothing. A damaged result is reported, and the rest go on.
+// question share its task's name; any other question of that task is named TASK@NAME. A group
+// follows the last of its tasks. It writes nothing. A damaged result is reported, and the rest go
+// on.
 absl::Status ForEachStoredResult(FileSystem& files, const std::string& output_folder,
                                  const StoredChoice& choice, Diagnostics& diagnostics,
                                  const ResultTaker& take);
