@@ -34,7 +34,37 @@ Json BenchRow(const Json& loader) {
   return row;
 }
 
+// A row for each sample. The parts that are learned are joined, with a mark for what lies between.
+Json RowsOfDecodedBatch(const Json& batch, size_t samples) {
+  Json rows = Json::List();
+  for (size_t i = 0; i < samples; ++i) {
+    Json row = Json::Object();
+    for (const auto& [key, all] : batch.members()) {
+      if (key == "kind" || (all.is_array() && i >= all.items().size())) continue;
+      const Json& own = all.is_array() ? all.items()[i] : all;
+      std::vector<std::string_view> parts;
+      for (const Json& part : own.items()) parts.push_back(TextOr(part));
+      row.Set(key, key.ends_with("trained") ? Json(Join(parts, " … ")) : own);
+    }
+    rows.Push(std::move(row));
+  }
+  return rows;
+}
+
+// A line says where a row is, and says it once.
+void ShortenFinding(Json& row) {
+  if (!row["line"].is_int()) return;
+  const std::string place = Cat(TextOr(row["path"]), ":", row["line"].as_int(), ": ");
+  if (const std::string problem(TextOr(row["problem"])); problem.starts_with(place))
+    row.Set("problem", problem.substr(place.size()));
+  row.Erase("record");
+  row.Erase("offset");
+}
+
 Json LoaderTableView(const Json& record) {
+  for (const char* key : {"trained", "chosen_trained"}) {
+    if (record[key].is_array()) return RowsOfDecodedBatch(record, record[key].items().size());
+  }
   if (record["kind"] == "job") {
     Json rows = Json::List();
     for (const Json& loader : record["bench"]["loaders"].items()) rows.Push(BenchRow(loader));
@@ -44,6 +74,7 @@ Json LoaderTableView(const Json& record) {
   }
   Json row = record;
   for (const char* key : {"kind", "findings", "lengths"}) row.Erase(key);
+  if (record["kind"] == "finding") ShortenFinding(row);
   std::vector<std::string> parts;
   for (const Json& bin : record["lengths"].items())
     parts.push_back(Cat("≤", bin["max_tokens"].as_int(), ": ", bin["samples"].as_int()));

@@ -24,17 +24,42 @@ struct DecodeOptions {
   bool encode = false;
 };
 
-Json DecodedTableRow(const Json& job) {
-  if (job["kind"] == "file") return Json::Object({{"name", job["name"]}, {"path", job["path"]}});
-  Json rows = Json::List({Json::Object({{"setting", "name"}, {"value", job["name"]}})});
+Json ShownSettings(const Json& job) {
+  Json settings = Json::Object({{"name", job["name"]}});
   for (const Section* section : SettingSections()) {
-    for (const auto& [key, value] : job[section->name].members()) {
-      rows.Push(Json::Object({{"setting", Cat(section->name, ".", key)},
-                              {"value", TextOr(value, ToJsonText(value))}}));
-    }
+    for (const auto& [key, value] : job[section->name].members())
+      settings.Set(Cat(section->name, ".", key), TextOr(value, ToJsonText(value)));
   }
-  return rows;
+  return settings;
 }
+
+// The first job in full, and of each later one what differs from it.
+class JobTable {
+ public:
+  Json operator()(const Json& job) {
+    if (job["kind"] == "file") return Json::Object({{"name", job["name"]}, {"path", job["path"]}});
+    const Json settings = ShownSettings(job);
+    Json rows = Json::List();
+    const auto add = [&](const std::string& key, const Json& value) {
+      rows.Push(Json::Object({{"setting", key}, {"value", value}}));
+    };
+    if (!first_.is_null()) {
+      add("", "");
+      add("name", Cat(TextOr(job["name"]), ", as ", TextOr(first_["name"]), " but for:"));
+    }
+    for (const auto& [key, value] : settings.members()) {
+      if (first_.is_null() || (key != "name" && first_[key] != value)) add(key, value);
+    }
+    for (const auto& [key, value] : first_.members()) {
+      if (settings[key].is_null()) add(key, "(not set)");
+    }
+    if (first_.is_null()) first_ = settings;
+    return rows;
+  }
+
+ private:
+  Json first_;
+};
 
 class JobWriter {
  public:
@@ -142,6 +167,6 @@ int main(int argc, char** argv) {
           "decode-config --gin_file=eval.gin --gin.CHECKPOINT_PATH=\\'run/checkpoint_5\\'"}};
   AddJobOptions(command, options.jobs);
   AllFiles files(AllFiles::Reach::kHub);
-  return RunCommand(command, {{"job", "file"}, DecodedTableRow}, argc, argv, files,
+  return RunCommand(command, {{"job", "file"}, JobTable()}, argc, argv, files,
                     [&](Context& context) { return Decode(context, options); });
 }

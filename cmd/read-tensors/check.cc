@@ -49,16 +49,19 @@ class CheckPrinter : public Consumer {
   absl::Status Finish(const Sources& sources) override {
     all_.view.Erase();
     RETURN_IF_ERROR(PrintFindings(sources, true));
+    std::vector<Json> rules;
     for (const Checker::Verdict& verdict : checker_.verdicts()) {
       const char* status = verdict.fired              ? "fired"
                            : verdict.rule->has_data() ? "passed"
                                                       : "no_data";
-      const Json record = Json::Object({{"kind", "rule"},
-                                        {"rule", verdict.kind.name},
-                                        {"status", status},
-                                        {"path", target_.path}});
-      RETURN_IF_ERROR(WriteFor(context_, target_, record));
+      Json record = Json::Object({{"kind", "rule"},
+                                  {"rule", verdict.kind.name},
+                                  {"status", status},
+                                  {"path", target_.path}});
+      if (!target_.job.empty()) record.Set("job", target_.job);
+      rules.push_back(std::move(record));
     }
+    RETURN_IF_ERROR(WriteRules(context_.out(), rules));
     return checker_.CheckHadData(sources);
   }
 

@@ -34,14 +34,45 @@ absl::Status WriteSaved(Output& out, std::vector<Json> records) {
     several_paths |= seen.size() > 1;
   }
   out.SetTableView([=](const Json& record) { return TensorTableRow(record, several_paths); });
+  std::vector<Json> rules;  // Of the path in hand.
   for (Json& record : records) {
+    if (!rules.empty() && (record["kind"] != "rule" || record["path"] != rules[0]["path"] ||
+                           record["rule"] == rules[0]["rule"]))
+      RETURN_IF_ERROR(WriteRules(out, std::exchange(rules, {})));
+    if (record["kind"] == "rule") {
+      rules.push_back(std::move(record));
+      continue;
+    }
     if (record["kind"] == "value") KeepFirstElements(record);
     RETURN_IF_ERROR(out.Write(CellsOfParsed(std::move(record))));
   }
-  return absl::OkStatus();
+  return WriteRules(out, rules);
 }
 
 }  // namespace
+
+absl::Status WriteRules(Output& out, std::span<const Json> rules) {
+  if (out.format() != "table" || rules.empty()) {
+    for (const Json& rule : rules) RETURN_IF_ERROR(out.Write(rule));
+    return absl::OkStatus();
+  }
+  constexpr size_t kMostNamed = 3;
+  Json row = Json::Object({{"kind", "rule"}, {"path", rules[0]["path"]}});
+  std::vector<std::string> parts;
+  for (const std::string_view status : {"fired", "passed", "no_data"}) {
+    std::vector<std::string_view> names;
+    for (const Json& rule : rules) {
+      if (rule["status"] == status) names.push_back(TextOr(rule["rule"]));
+    }
+    if (names.empty()) continue;
+    if (parts.empty()) row.Set("status", status);
+    parts.push_back(
+        Cat(status == "fired" || names.size() <= kMostNamed ? Join(names, ", ") : Cat(names.size()),
+            " ", status == "no_data" ? "had no data" : status));
+  }
+  row.Set("rules", Join(parts, "; "));
+  return out.Write(row);
+}
 
 Json CellsOfParsed(Json record) {
   const bool is_item = record["kind"] == "value" || record["kind"] == "stats";

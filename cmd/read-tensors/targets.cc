@@ -2,6 +2,8 @@
 
 #include "cmd/read-tensors/verbs.h"
 #include "lib/cli/path_input.h"
+#include "lib/formats/checkpoint/tensor_store.h"
+#include "lib/run/logs.h"
 
 namespace trainyard {
 namespace {
@@ -31,12 +33,36 @@ absl::Status AddTargetOf(const Json& record, const Target& base, std::vector<Tar
   return absl::OkStatus();
 }
 
+// The runs in a folder that has nothing of its own, as a sweep's has not. Logs are found at any
+// depth, so a folder with those is read as it is.
+std::vector<std::string> RunsInside(FileSystem& files, const std::string& folder) {
+  if (!files.IsFolder(folder) || HoldsTensors(files, folder) || IsSmdebugTrial(files, folder) ||
+      HoldsCheckpoints(files, folder, Reader::kTensors) || FindTrainerState(files, folder))
+    return {};
+  std::vector<std::string> runs = FindRuns(files, folder, Reader::kTensors);
+  if (runs.empty()) return {};
+  const absl::StatusOr<LogFiles> logs = FindLogs(files, folder);
+  if (!logs.ok() || !logs->events.empty() || !logs->trials.empty() || logs->has_training_curves())
+    return {};
+  return runs;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Target>> ReadTargets(Context& context, const Target& base) {
   std::vector<Target> targets;
   RETURN_IF_ERROR(ForEachPathInput(context, [&](const Job& input) {
-    return At(input.place(), AddTargetOf(input.record, base, targets));
+    const std::vector<std::string> runs =
+        input.record["kind"] == "path"
+            ? RunsInside(context.files(), input.record["path"].as_string())
+            : std::vector<std::string>();
+    if (runs.empty()) return At(input.place(), AddTargetOf(input.record, base, targets));
+    if (std::ranges::count(context.arguments().given, "follow") > 0)
+      context.Note(
+          Cat(input.place(),
+              ": a run that starts later is not followed; pipe in the jobs to wait for each"));
+    for (const std::string& run : runs) targets.emplace_back(base).path = run;
+    return absl::OkStatus();
   }));
   return targets;
 }

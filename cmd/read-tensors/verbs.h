@@ -60,6 +60,8 @@ absl::Status PrintDifferences(Context& context, const Target& before, const Targ
 inline constexpr uint64_t kElementsInATable = 6;
 // A table leaves out what is the same in every row, or too long to read.
 Json TensorTableRow(Json record, bool several_paths);
+// Writes the `rule` records of one path. A table has one row for them all.
+absl::Status WriteRules(Output& out, std::span<const Json> rules);
 // For a record that was read from JSON text, which spells non-finite numbers as strings. They are
 // numbers again, and an object among an item's values is one cell.
 Json CellsOfParsed(Json record);

@@ -26,6 +26,16 @@
 namespace trainyard {
 namespace {
 
+// Keys that rows of training data have, and that tell of no trainer.
+constexpr std::string_view kKeysOfData[] = {"messages", "conversations", "text",      "prompt",
+                                            "chosen",   "instruction",   "input_ids", "question"};
+
+bool IsRowOfData(const Json& value) {
+  return std::ranges::any_of(kKeysOfData,
+                             [&](std::string_view key) { return value.Find(key) != nullptr; }) &&
+         DetectDialect(value).empty();
+}
+
 class JobLoop {
  public:
   JobLoop(Context& context, const JobOptions& options, absl::FunctionRef<absl::Status(Job&)> body)
@@ -108,6 +118,7 @@ class JobLoop {
 
   void Make(ConfigInput input, Warnings found, bool is_run = false) {
     JobMaker::Notes notes;
+    absl::Status last;  // The members of a sweep often fail alike.
     maker_->ForEachJob(
         std::move(input), std::move(found),
         [&](absl::StatusOr<Job>& job, Warnings& warnings) {
@@ -116,7 +127,7 @@ class JobLoop {
           if (is_run && job.ok()) NoteOnce(NotesOfRun(*job));
           if (status.ok()) status = job.ok() ? FetchModelsOf(*job) : job.status();
           if (status.ok()) status = body_(*job);
-          context_.Report(status);
+          if (std::exchange(last, status) != status) context_.Report(status);
           return !context_.stopped();
         },
         &notes);
@@ -131,6 +142,13 @@ class JobLoop {
       context_.Report(document.status());
       if (!document.ok()) return !context_.stopped();
       std::string_view dialect = options_.dialect;
+      if (dialect.empty() && documents_ == 1 && IsRowOfData(document->value)) {
+        context_.Report(InvalidError(file,
+                                     ": holds rows of data, not a config; give it to bench-loader "
+                                     "with --data, or to a job with --set data.path=",
+                                     file));
+        return false;
+      }
       if (dialect.empty() && IsModelConfig(document->value, file)) {
         // Only by its path is the tokenizer beside it found.
         const bool has_path = documents_ == 1 && file.ends_with(".json");

@@ -163,7 +163,8 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
     const std::vector<std::string>& values = parser.get_option(ParserName(option))->results();
     if (values.empty()) continue;
     if (!option.verbs.empty() && std::ranges::count(option.verbs, arguments.verb) == 0) {
-      return UsageError("--", option.name, " applies only to: ", Join(option.verbs, ", "));
+      return UsageError("--", option.name, " applies only to: ", Join(option.verbs, ", "),
+                        option.instead.empty() ? "" : "; here, give ", option.instead);
     }
     arguments.given.push_back(option.name);
     for (const std::string& value : values) {

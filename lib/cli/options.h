@@ -32,6 +32,7 @@ struct Option {
   std::vector<std::string> choices;  // If not empty, the only values allowed.
   std::optional<double> min, max;    // Inclusive bounds on a number.
   bool takes_command = false;  // A flag that comes last, before "-- CMD ARG...", as --exec does.
+  std::string instead;  // What to type with the verbs that it does not apply to, if anything.
 };
 
 struct Verb {

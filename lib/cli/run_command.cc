@@ -6,6 +6,7 @@
 #include <new>
 
 #include "lib/base/secrets.h"
+#include "lib/base/suggest.h"
 #include "lib/base/utf8.h"
 #include "lib/cli/completion.h"
 #include "lib/cli/destination.h"
@@ -82,6 +83,18 @@ void KeepInputs(const Command& command, const Arguments& arguments, FileSystem& 
   }
 }
 
+// A misspelt verb is taken for a file, which is then not found.
+void SuggestVerb(const Command& command, Context& context) {
+  const Arguments& arguments = context.arguments();
+  if (arguments.verb != command.default_verb || arguments.operands.empty()) return;
+  std::vector<std::string> verbs;
+  for (const Verb& verb : command.verbs) verbs.push_back(verb.name);
+  const std::string& word = arguments.operands.front();
+  const std::string hint = DidYouMean(word, verbs);
+  if (!hint.empty() && absl::IsNotFound(context.files().Stat(word).status()))
+    context.Note(Cat(Quote(word), " is neither a file nor a verb", hint));
+}
+
 absl::Status RunBody(const std::function<absl::Status(Context&)>& body, Context& context) {
   try {
     return body(context);
@@ -127,6 +140,7 @@ int RunCommand(Command command, const RecordViews& views, int argc, char** argv,
   Context context(command.name, *std::move(arguments), files, out, WriteDiagnostic);
   const auto show = [&](Context&) { return ShowSavedRecords(context, views); };
   context.Report(common.show ? RunBody(show, context) : RunBody(body, context));
+  if (context.exit_status() == kExitInputFailed) SuggestVerb(command, context);
   context.Report(files.outage());
   context.Report(out.Flush());
   context.Report(destination->Finish(context.exit_status() == kExitDone));

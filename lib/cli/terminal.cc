@@ -28,7 +28,8 @@ size_t ShownWidth(std::string_view text) {
 }
 
 // Each with the spaces after it. A word also ends with an escaped newline, with a comma of a JSON
-// list, and with a wide letter, since Chinese and Japanese have no spaces.
+// list, and with a wide letter, since Chinese and Japanese have no spaces. --set stays with its
+// value.
 std::vector<std::string_view> WordsOf(std::string_view text) {
   const bool is_json = text.starts_with('[') || text.starts_with('{');
   std::vector<std::string_view> words;
@@ -36,7 +37,7 @@ std::vector<std::string_view> WordsOf(std::string_view text) {
     const std::string_view letter = text.substr(end, DecodeUtf8(text.substr(end)).size);
     end += letter.size();
     const bool may_end =
-        letter == " " || (is_json && letter == ",") ||
+        (letter == " " && text.substr(0, end) != "--set ") || (is_json && letter == ",") ||
         (text.substr(0, end).ends_with("\\n") && !text.substr(end).starts_with('"')) ||
         (letter.size() == 3 && DisplayWidth(letter) == 2);
     if (end < text.size() && (!may_end || text[end] == ' ')) continue;

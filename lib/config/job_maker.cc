@@ -12,14 +12,15 @@
 namespace trainyard {
 namespace {
 
-absl::Status ApplyChange(const Change& change, const UnreadPaths& unread, Json& record) {
+absl::Status ApplyChange(std::string_view option, const Change& change, const UnreadPaths& unread,
+                         Json& record) {
   ASSIGN_OR_RETURN(const std::string path,
-                   At(Cat("--set ", change.key), ResolveKey(record, change.key, unread)));
+                   At(Cat(option, " ", change.key), ResolveKey(record, change.key, unread)));
   for (size_t dot = 0; (dot = path.find('.', dot)) != std::string::npos; ++dot) {
     const std::string list = path.substr(0, dot);
     const std::string part = path.substr(dot + 1, path.find('.', dot + 1) - dot - 1);
     if (GetPath(record, list).is_array() && ParseInt(part).value_or(-1) < 0) {
-      return InvalidError("--set ", change.key, ": ", list, " is a list, so ", Quote(part),
+      return InvalidError(option, " ", change.key, ": ", list, " is a list, so ", Quote(part),
                           " must be a number from 0");
     }
   }
@@ -93,8 +94,10 @@ absl::Status JobMaker::Edit(Job& job, int64_t member, Notes& notes) const {
   defaults_.LaySettingsUnder(record);
   const Json as_given = Json::Object({{"cluster", record[kCluster.name]}});
   if (!on_top_.is_null()) Overlay(record, on_top_);
-  for (const Change& change : changes_) RETURN_IF_ERROR(ApplyChange(change, unread_, record));
-  for (const Change& change : swept) RETURN_IF_ERROR(ApplyChange(change, unread_, record));
+  for (const Change& change : changes_)
+    RETURN_IF_ERROR(ApplyChange("--set", change, unread_, record));
+  for (const Change& change : swept)
+    RETURN_IF_ERROR(ApplyChange("--sweep", change, unread_, record));
   for (const SettingKey& fact : FactsOfOneGpu()) {
     const bool is_of_defaults = fact.JsonIn(record).origin() == Json::Origin::kDefaults &&
                                 !kCluster.gpu.In(defaults_.settings()).empty();

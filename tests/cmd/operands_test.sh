@@ -60,3 +60,15 @@ test_a_runs_figures_are_learned_from_once_its_gpu_is_known() {
   jq '.log_history |= map(del(.train_runtime))' "$ROOT/testdata/trainer-runs/full/trainer_state.json" >run/trainer_state.json
   near "$(decode-config run | jq .measured.tokens_per_second_per_gpu)" "$(jq '.train_samples_per_second * 24' run/train_results.json)" 0.01
 }
+
+test_a_newcomers_slips_get_their_remedy() {
+  cp -r "$ROOT/testdata/demo/"{model,sft.yaml} "$ROOT/testdata/tutorial/data" .
+  exits 1 bench-loader check data/train.jsonl
+  complains 'rows of data' --data
+  exits 1 estimate explian sft.yaml
+  holds err 'did you mean "explain"?'
+  exits 2 estimate sft.yaml --gpu L4
+  complains '--set gpu=NAME'
+  exits 1 decode-config sft.yaml --sweep learning_rat=1,2
+  complains '--sweep learning_rat:' '"learning_rate"'
+}

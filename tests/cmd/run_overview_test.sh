@@ -101,3 +101,9 @@ test_a_sweep_differs_only_in_its_rate_and_its_scores_are_no_run() {
   read-tensors report evals >page
   holds page 'dates: loss'
 }
+
+test_a_sweeps_folder_stands_for_its_runs() {
+  cp -r "$ROOT/testdata/demo/runs" .
+  read-tensors summary runs/* >each
+  read-tensors summary runs | cmp - each
+}

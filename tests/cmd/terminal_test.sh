@@ -98,3 +98,20 @@ test_show_names_a_line_that_it_cannot_show_and_goes_on() {
   exits 2 estimate --show --set gpu=H100 saved.jsonl
   complains 'takes no --set'
 }
+
+test_a_table_has_a_row_for_each_run_sample_or_difference() {
+  cp -r "$ROOT/testdata/demo/"{model,sft.yaml,runs} "$ROOT/testdata/tutorial/data" .
+  exits 0 read-tensors check runs/* --format table
+  equal "$(wc -l <out)" 3
+  holds out "$(read-tensors check runs/sft-1e-3 | grep -c '"passed"') passed; "
+  exits 0 bench-loader batches sft.yaml --decode --batch-size 3 --steps-per-epoch 1 --format table
+  equal "$(wc -l <out)" 4
+  exits 0 decode-config sft.yaml --sweep lora_r=2,64 --format table
+  equal "$(sed -n '/^name *sft-64/,$p' out | cut -d ' ' -f 1 | xargs)" 'name train.lora_r train.output_dir'
+  echo '{"prompt": ' >>data/train.jsonl
+  exits 3 bench-loader check sft.yaml --format table
+  equal "$(grep -o train.jsonl out | wc -l)" 1
+  on_terminal 80 'estimate Qwen/Qwen3-8B'
+  holds screen --set
+  equal "$(grep -e '--set$' screen || true)" ""
+}
