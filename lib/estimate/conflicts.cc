@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lib/base/numbers.h"
+#include "lib/estimate/step/layers.h"
 #include "lib/trainers/trainer.h"
 
 namespace trainyard {
@@ -56,6 +57,25 @@ absl::Status RefuseConflicts(const SettingReader& read, const Setup& setup) {
                        " for weights of ", HumanBytes(weights));
   }
   return RefuseBatchConflicts(read, setup);
+}
+
+Warnings CheckLengths(const Job& job, const Setup& setup) {
+  Warnings warnings;
+  const auto check = [&](const SettingKey& key, double tokens, std::string_view what) {
+    if (tokens < setup.length) return;
+    warnings.push_back(Cat(job.PlaceOf(key), ": ", what, " ", std::llround(tokens),
+                           " tokens, so a sequence of ", std::llround(setup.length),
+                           " has no room for an answer"));
+  };
+  const auto reads_across = [](const Block& block) {
+    return block.roles.Has(TensorRole::kCrossOutput);
+  };
+  if (std::ranges::any_of(setup.model().decoder, reads_across)) return warnings;
+  if (setup.images > 0)
+    check(kTrain.sequence_length, setup.images * TokensOfImage(setup), "the images take");
+  if (job.Has(kTrain.sequence_length) && setup.objective.generated_tokens > 0)
+    check(kTrain.prompt_length, NumberOr(job.Given(kTrain.prompt_length), 0), "a prompt takes");
+  return warnings;
 }
 
 }  // namespace trainyard

@@ -8,4 +8,7 @@ namespace trainyard {
 
 absl::Status RefuseConflicts(const SettingReader& read, const Setup& setup);
 
+// Of prompts and images that fill the whole sequence.
+Warnings CheckLengths(const Job& job, const Setup& setup);
+
 }  // namespace trainyard

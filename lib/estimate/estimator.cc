@@ -5,6 +5,7 @@
 #include "lib/arch/hub_cache.h"
 #include "lib/arch/models.h"
 #include "lib/base/hash.h"
+#include "lib/estimate/conflicts.h"
 #include "lib/estimate/result.h"
 #include "lib/io/path.h"
 #include "lib/job/results.h"
@@ -204,6 +205,7 @@ absl::StatusOr<Prediction> Estimator::Predict(const Job& job, Plan& plan) {
 absl::StatusOr<Json> Estimator::Estimate(const Job& job) {
   ASSIGN_OR_RETURN(Plan plan, MakePlan(job));
   ASSIGN_OR_RETURN(const Prediction prediction, Predict(job, plan));
+  for (const std::string& warning : CheckLengths(job, plan.setup)) diagnostics_.Warn(warning);
   return EstimateSection(job, std::move(plan), prediction);
 }
 

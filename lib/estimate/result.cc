@@ -51,7 +51,10 @@ bool RunsAsCounted(const Setup& setup) {
   return setup.runtime.is_transformers() && setup.layout.replica() * setup.layout.expert == 1 &&
          !setup.fused_layers && !setup.fused_activation && !setup.fused_mixers &&
          !setup.adapters.fused && setup.quantized_bytes == 0 && setup.optimizer.state_bytes == 0 &&
-         !setup.offload && !setup.offloads_activations && !setup.fp8 &&
+         !setup.offload && !setup.offloads_activations && !setup.fp8 && !setup.wide_ends &&
+         // Without a GPU, latent attention has no fused kernel.
+         std::ranges::none_of(setup.model().decoder,
+                              [](const Block& block) { return block.attention.latent_rank > 0; }) &&
          (setup.loss == LossKernel::kStock || setup.objective.scores) &&
          setup.objective.generated_tokens == 0;
 }

@@ -245,6 +245,29 @@ void ReadSharding(SettingReader& read, Setup& setup) {
       setup.deepspeed() ? read(kTrain.zero_bucket_size) : kTrain.zero_bucket_size.fallback;
   const int64_t hidden = setup.model().hidden_size;
   setup.bucket_elements = static_cast<double>(bucket > 0 ? bucket : hidden * hidden);
+  if (job[kTrain.zero_overlap_comm] && setup.sharding != Sharding::kZero3)
+    setup.bucket_elements *= 2;
+}
+
+// axolotl casts the ends to float32, and back if adapters, FSDP or a kernel want 16 bits. Cut Cross
+// Entropy is such a kernel and Liger's is not; Liger is known by its norms. Over quantised weights
+// it casts all the others, and leaves the experts so.
+void ReadWidening(SettingReader& read, Setup& setup) {
+  if (!setup.runtime.widens_some_weights || setup.dtype_bytes == 4 || setup.upcast) return;
+  const bool has_fsdp = IsFsdp(setup.sharding), is_quantized = setup.quantized_bytes > 0;
+  const bool cuts_loss = setup.loss == LossKernel::kFusedLinear && !setup.fused_layers;
+  const bool wants_narrow = !setup.full() || has_fsdp || setup.attention > Setup::Attention::kSdpa;
+  setup.wide_ends =
+      !cuts_loss && !IsZero(setup.sharding) && (!wants_narrow || (has_fsdp && is_quantized));
+  setup.wide_experts = is_quantized && setup.quantized_expert_bytes == 0 && !has_fsdp &&
+                       !IsZero(setup.sharding) && !setup.model().quantization &&
+                       std::ranges::any_of(setup.census().units,
+                                           [](const Unit& unit) { return unit.routed.linear > 0; });
+  if (setup.wide_ends)
+    read.assumptions().Add("axolotl keeps the embeddings and the head in float32");
+  if (setup.wide_experts)
+    read.assumptions().Add(
+        "axolotl keeps the experts in float32, unless quantize_moe_experts is set");
 }
 
 absl::Status ReadCluster(SettingReader& read, const GpuList& gpus, Setup& setup) {
@@ -276,7 +299,14 @@ void Setup::ShareGlobalBatch() {
 
 double Setup::residual_bytes() const {
   if (upcast) return 4;
-  return fsdp() || deepspeed() || buffered() ? compute_bytes() : dtype_bytes;  // They cast modules.
+  if (fsdp() || deepspeed() || buffered()) return compute_bytes();  // They cast modules.
+  return wide_ends ? 4 : dtype_bytes;
+}
+
+double Setup::weight_bytes(const Unit& unit) const {
+  const double residual = residual_bytes();
+  return wide_ends && unit.place == Unit::Place::kBlock ? std::min(residual, dtype_bytes)
+                                                        : residual;
 }
 
 double Setup::Trainable(const Counts& counts) const {
@@ -336,6 +366,7 @@ absl::StatusOr<Setup> ReadSetup(const Job& job, const Network& network, const Ne
   RETURN_IF_ERROR(ReadAttention(read, setup));
   ReadKernels(read, setup);
   ReadSharding(read, setup);
+  ReadWidening(read, setup);
   setup.objective = ReadObjective(read, setup, teacher);
   // TRL's trainers for preferences and rewards switch dropout off.
   if (setup.runtime.is_transformers() &&

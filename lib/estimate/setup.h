@@ -74,6 +74,9 @@ struct Setup {
   double quantized_bytes = 0, quantized_expert_bytes = 0;
   double doubtful_bytes = 0;  // What experts would add, if it is not known that they are quantised.
   bool upcast = false;        // All other weights are then float32.
+  // Whether the embeddings, the head and the norms are float32 among narrower matrices, and so the
+  // activations between layers too; and whether experts that are not quantised are.
+  bool wide_ends = false, wide_experts = false;
   Adapters adapters;
 
   enum class Attention { kEager, kSdpa, kFlash2, kNewer } attention = Attention::kSdpa;
@@ -93,7 +96,7 @@ struct Setup {
 
   Sharding sharding = Sharding::kNone;
   bool fsdp2 = false, offload = false, offload_parameters = false, sync_each_batch = false;
-  double bucket_elements = 0;  // DeepSpeed's.
+  double bucket_elements = 0;  // Of all DeepSpeed's buffers for reducing gradients.
 
   const ModelSpec& model() const { return network->model; }
   const Census& census() const { return network->census; }
@@ -106,6 +109,9 @@ struct Setup {
            (sharding == Sharding::kNone || sharding == Sharding::kZero1);
   }
   bool deepspeed() const { return IsZero(sharding) && !buffered(); }
+  bool has_wide_copies() const {
+    return runtime.widens_copies && mixed_precision && !full() && !fsdp() && !deepspeed();
+  }
   bool gathers_weights() const { return fsdp() || sharding == Sharding::kZero3; }
   bool offloads() const { return offload && (fsdp() || IsZero(sharding)); }
 
@@ -119,8 +125,8 @@ struct Setup {
   void ShareGlobalBatch();  // Sets the accumulation for the present batch and GPUs.
 
   double compute_bytes() const { return mixed_precision ? 2 : dtype_bytes; }
-  // Of the weights as a layer sees them, and of the activations between layers.
-  double residual_bytes() const;
+  double residual_bytes() const;                // Of the activations between layers.
+  double weight_bytes(const Unit& unit) const;  // Of its weights, as its code sees them.
 
   double Trainable(const Counts& counts) const;
   double trainable() const;

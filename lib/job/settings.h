@@ -106,6 +106,7 @@ struct TrainSettings : Section {
   Setting<int64_t> fsdp_version = With(kInforms, Int("fsdp_version", {1, 2}, 1));
   Setting<bool> sync_each_batch = Switch("sync_each_batch");
   Setting<int64_t> zero_bucket_size = Int("zero_bucket_size", {0, 1e12}, 500'000'000);
+  Setting<bool> zero_overlap_comm = Switch("zero_overlap_comm");
   Setting<std::optional<int64_t>> zero_hpz_partition_size = Int("zero_hpz_partition_size", kWays);
   Setting<std::optional<int64_t>> optimizer_shard_size = Int("optimizer_shard_size", kWays);
   Text checkpointing_mode = AnyText("checkpointing_mode", "full");

@@ -36,9 +36,12 @@ constexpr Runtime kTrlRuntime = {.code = Code::kTransformers,
                                  .usual_loss = LossKernel::kFusedLinear,
                                  .tiles_head = true,
                                  .narrows_adapters = true};
-constexpr Runtime kAxolotlRuntime = {
-    .code = Code::kTransformers, .fuses_delta_rule = true, .expands_segments = true};
+constexpr Runtime kAxolotlRuntime = {.code = Code::kTransformers,
+                                     .fuses_delta_rule = true,
+                                     .widens_some_weights = true,
+                                     .expands_segments = true};
 constexpr Runtime kLlamaFactoryRuntime = {.code = Code::kTransformers,
+                                          .widens_copies = true,
                                           .names_linear_layers = true,
                                           .freezes_vision = true,
                                           .expands_segments = true};
@@ -49,6 +52,9 @@ const Runtime* FindRuntime(std::string_view framework) {
   static constexpr std::pair<std::string_view, const Runtime*> kFrameworks[] = {
       {"hf", &kPlainRuntime},
       {"trl", &kTrlRuntime},
+      {"axolotl", &kAxolotlRuntime},
+      {"llama-factory", &kLlamaFactoryRuntime},
+      {"ms-swift", &kSwiftRuntime},
       {"megatron", &kMegatronRuntime},
       {"megatron-deepspeed", &kLikeMegatronRuntime},
       {"nanotron", &kLikeMegatronRuntime},

@@ -26,6 +26,8 @@ struct Runtime {
   LossKernel usual_loss = LossKernel::kStock;
   bool tiles_head = false;           // Its fused head sums the weight's gradient in float32.
   bool narrows_adapters = false;     // Over quantised weights they have 16 bits, not 32.
+  bool widens_some_weights = false;  // As axolotl's loader does; see Setup::wide_ends.
+  bool widens_copies = false;  // Under autocast, modules that train beside adapters are float32.
   bool names_linear_layers = false;  // For all-linear, it gives PEFT the names of those it finds.
   bool freezes_vision = false;       // Unless the job says otherwise.
   bool expands_segments = false;     // Its command switches that on in the allocator.

@@ -83,6 +83,7 @@ absl::Status DecodeDeepSpeed(const Json& config, Json& settings) {
   if (const Json& bucket = zero["reduce_bucket_size"]; bucket == "auto" || bucket.is_number())
     SetPath(settings, "train.zero_bucket_size",
             std::llround(std::clamp(NumberOr(bucket, 0), 0.0, 1e12)));
+  if (zero["overlap_comm"] == true) SetPath(settings, kTrain.zero_overlap_comm.path(), true);
   if (IntOr(zero["zero_hpz_partition_size"], 1) > 1)
     SetPath(settings, "train.zero_hpz_partition_size", zero["zero_hpz_partition_size"].as_int());
   for (const auto& [theirs, ours] : kDeepSpeedSizes) {

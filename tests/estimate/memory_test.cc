@@ -112,6 +112,51 @@ TEST_CASE("bitsandbytes leaves the stacked experts of transformers 5 in 16 bits"
   CHECK(estimate["fits"] == false);
 }
 
+// As tests/peers/loaded_weights.py sees the trainers do.
+TEST_CASE("axolotl and LLaMA-Factory keep some weights in float32", "[estimate]") {
+  Bench bench;
+  const auto weights = [&](std::string_view framework, std::string_view train,
+                           std::string_view model = "mistralai/Mistral-7B-v0.1") {
+    return bench.Figure(
+        Cat(R"({"model":{"path":")", model, R"("},"train":{"bf16":true,"framework":")", framework,
+            "\",", train, "}}"),
+        "memory.weights_bytes");
+  };
+  const double table = 32000.0 * 4096;
+  CHECK(weights("axolotl", R"("attn_implementation":"sdpa")") ==
+        Approx(2 * kMistralParameters + 2 * 2 * table));
+  CHECK(weights("axolotl", R"("attn_implementation":"flash_attention_2")") ==
+        2 * kMistralParameters);
+  CHECK(weights("axolotl", R"("technique":"qlora")", "Qwen/Qwen3-30B-A3B") ==
+        Approx(4 * 48.0 * 128 * 3 * 2048 * 768).epsilon(0.02));
+  const std::string_view copy = R"("technique":"lora","lora_modules_to_save":["lm_head"])";
+  CHECK(weights("llama-factory", copy) - weights("trl", copy) == 2 * table);
+}
+
+TEST_CASE("ZeRO 2 has a second bucket when it overlaps communication", "[estimate]") {
+  const auto peak = [](std::string_view overlaps) {
+    return Bench().Figure(
+        Cat(R"({"cluster":{"gpus":8},"train":{"technique":"lora","sharding":"zero2","zero_overlap_comm":)",
+            overlaps, "}}"),
+        "memory.peak_bytes");
+  };
+  CHECK(peak("true") - peak("false") == Approx(2 * 500e6));
+}
+
+TEST_CASE("images or a prompt that fill the sequence get a warning", "[estimate]") {
+  Bench bench;
+  bench.Estimate(Mistral(R"({"train":{"objective":"grpo","prompt_length":7}})"));
+  CHECK(bench.told.warnings.empty());
+  bench.Estimate(Mistral(R"({"train":{"objective":"grpo","prompt_length":8}})"));
+  bench.Estimate(Mistral(
+      R"({"model":{"config":{"model_type":"llava"}},"train":{"images_per_sample":2,"sequence_length":512}})"));
+  REQUIRE(bench.told.warnings.size() == 2);
+  CHECK(bench.told.warnings[0].ends_with(
+      "a prompt takes 8 tokens, so a sequence of 8 has no room for an answer"));
+  CHECK(bench.told.warnings[1].find("the images take 1152 tokens") !=
+        std::string::npos);  // 2 x (336 / 14)^2
+}
+
 TEST_CASE("evaluation's logits decide the peak when its batch is larger", "[estimate]") {
   Bench bench;
   const Json estimate = bench.Estimate(Mistral(R"({"train":{"technique":"lora",

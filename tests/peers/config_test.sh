@@ -44,3 +44,17 @@ test_automodel_takes_what_we_write() {
 test_fms_hf_tuning_takes_what_we_write() {
   takes fms-hf-tuning c.json <<<'{"model_name_or_path": "model", "training_data_path": "d.jsonl", "output_dir": "saves"}'
 }
+
+# weighs TRAINER
+weighs() {
+  use_trainer "$1"
+  python "$ROOT/tests/peers/loaded_weights.py" "$1" >log 2>&1 || fail "$(tail -n 12 log)"
+}
+
+test_axolotl_loads_weights_of_the_size_that_we_estimate() {
+  weighs axolotl
+}
+
+test_llama_factory_loads_weights_of_the_size_that_we_estimate() {
+  weighs llama-factory
+}

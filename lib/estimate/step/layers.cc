@@ -77,7 +77,8 @@ Module Layers::Build(double input_bytes, bool input_needs_gradient, const Keepin
 
 Value Layers::Parameter(double elements, TensorRole role) {
   const bool trained = !unit_.frozen && (setup_.full() || unit_.copied.Has(role));
-  return tape_.Weight(elements, residual_, trained);
+  return tape_.Weight(
+      elements, trained && setup_.has_wide_copies() ? 4 : setup_.weight_bytes(unit_), trained);
 }
 
 Value Layers::Narrow(const Value& x) { return autocast_ ? tape_.Cast(x, compute_) : x; }

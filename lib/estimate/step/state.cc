@@ -21,16 +21,21 @@ void AddShare(const Setup& setup, const Unit& unit, bool trains, const Share& sh
   const double all_trained = unit.frozen ? 0 : setup.Trainable(counts),
                trained = all_trained * portion;
   const bool casts_all = setup.deepspeed() || setup.buffered();
-  const double plain = setup.upcast ? 4 : casts_all ? setup.compute_bytes() : setup.dtype_bytes;
-  const double seen = setup.residual_bytes();
+  const bool is_widened =
+      share.is_routed ? setup.wide_experts : setup.wide_ends && unit.place != Unit::Place::kBlock;
+  const double plain = setup.upcast || is_widened ? 4
+                       : casts_all                ? setup.compute_bytes()
+                                                  : setup.dtype_bytes;
+  const double seen = setup.weight_bytes(unit);
   // FSDP keeps float32 shards of what it trains under mixed precision.
   const bool widens = setup.fsdp() && (setup.mixed_precision ||
                                        setup.runtime.state == Runtime::State::kFloat32Buffer);
-  const double whole_width = widens ? 4 : plain;
+  const double whole_width = widens || setup.has_wide_copies() ? 4 : plain;
   const double adapters = setup.full() ? 0 : (all_trained - counts.copied) * portion;
   const double trained_bytes =
       adapters * AdapterBytes(setup, false) + (trained - adapters) * whole_width;
-  const double gradients = adapters * AdapterBytes(setup, true) + (trained - adapters) * seen;
+  const double gradients = adapters * AdapterBytes(setup, true) +
+                           (trained - adapters) * (setup.has_wide_copies() ? 4 : seen);
   const double quantized = share.quantized_bytes > 0 ? counts.linear / share.ways : 0;
   const double frozen = setup.full() && !unit.frozen ? 0 : own - quantized;
   const double weights = trained_bytes + frozen * plain + quantized * share.quantized_bytes;

@@ -58,11 +58,12 @@ class Tape::Player {
     }
   }
 
-  // Gives the bytes of the weights' gradients. A gradient's holders are counted in `saves`.
-  double Backward() {
+  // Undoes the operations from `end` down to `begin`, and gives the bytes of their weights'
+  // gradients. A gradient's holders are counted in `saves`.
+  double Backward(size_t begin, size_t end) {
     double gradient_bytes = 0;
-    for (auto operation = tape_.operations_.rbegin(); operation != tape_.operations_.rend();
-         ++operation) {
+    while (end > begin) {
+      const Operation* operation = &tape_.operations_[--end];
       if (operation->node < 0) continue;
       const int16_t incoming = tape_.nodes_[operation->node].gradient;
       std::array<int16_t, 4> made = {-1, -1, -1, -1};
@@ -201,6 +202,7 @@ Value Tape::Op(std::initializer_list<Value> inputs, double elements, double widt
     save(operation.side);
     if (rule.saves_output) save(operation.output);
     if (operation.save_count > 0) before_last_save_ = forward_;
+    if (operation.save_count > 0 || saved_bytes > 0) past_last_save_ = operations_.size() + 1;
     const bool is_free = rule.back == Back::kPasses && operation.save_count == 0;
     if (!is_free) backward_[traffic] += rule.passes * (made_bytes + saved_bytes + gradient_bytes);
     backward_[Load::kOperations] += rule.operations;
@@ -309,6 +311,9 @@ Module Tape::Finish(const Value& output, const Keeping& keeping, double gradient
       if (storages_[Module::kInput].saves > 0) backward.Make(Module::kInput);
     }
     const bool to_end = keeping.again == Again::kAll;
+    // The forward pass runs again only when the backward pass first asks for something saved.
+    const size_t asks_at = runs_again && !to_end ? past_last_save_ : operations_.size();
+    module.gradient_bytes = backward.Backward(asks_at, operations_.size());
     if (runs_again || on_host) {
       size_t count = operations_.size();
       while (!to_end && count > 0 && operations_[count - 1].save_count == 0) --count;
@@ -318,7 +323,7 @@ Module Tape::Finish(const Value& output, const Keeping& keeping, double gradient
     if (keeping.again == Again::kCheap) module.backward.work.Add(pinned_, -1);
     module.backward.work[Load::kUsefulFlops] = backward_[Load::kUsefulFlops];
     if (to_end) ++storages_[Module::kOutputGradient].saves, ++storages_[output.storage].saves;
-    module.gradient_bytes = backward.Backward();
+    module.gradient_bytes += backward.Backward(0, asks_at);
     if (const double rest = gradient_bytes - module.gradient_bytes; rest > 0) {
       module.gradient_bytes += rest;
       if (!buffered_) backward.Release(backward.New(rest, Use::kGradients));

@@ -114,6 +114,7 @@ class Tape {
   std::vector<Storage> storages_;
   std::vector<Node> nodes_;
   int16_t input_node_ = -1;
+  size_t past_last_save_ = 0;  // The first operation from which none saves a tensor or a weight.
   Loads forward_, backward_, pinned_, before_last_save_;
 };
 

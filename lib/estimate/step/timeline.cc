@@ -279,7 +279,7 @@ class Timeline {
                        setup_.sharding != Sharding::kZero3;
     const bool buckets =
         is_zero2 || (setup_.deepspeed() && setup_.sharding == Sharding::kZero1 && is_last);
-    const Held bucket = Make(Use::kBuffers, buckets ? BucketBytes() : 0);
+    Held bucket;
     std::vector<Held> until_end;
     std::vector<const Link*> ends;
     Held gradient;
@@ -303,6 +303,8 @@ class Timeline {
           {Module::kOutputGradient, module.input_gradient, Use::kActivationGradients, input_bytes},
           is_first ? IndexOf(link) : -1);
       if (is_first) tensors.gradient_bytes = module.gradient_bytes;
+      // DeepSpeed makes it when the first gradient arrives.
+      if (buckets && bucket.bytes == 0) bucket = Make(Use::kBuffers, BucketBytes());
       // A tied head's gradient waits for the embedding's before it is added to the earlier ones.
       if (!is_first && !setup_.buffered() && &link == &chain_.links.back() &&
           setup_.model().tied_head && setup_.full())
@@ -311,8 +313,9 @@ class Timeline {
       if (setup_.fsdp() && IsBlock(link) && syncs) Scatter(std::array{&link});
       if (IsBlock(link) || !setup_.fsdp()) Drop(tensors.gathered);
       Free(next);
-      // Over frozen weights FSDP 1 frees no block's input, nor its gradient, until the pass ends.
-      if (setup_.fsdp() && !setup_.fsdp2 && !setup_.full() &&
+      // Over frozen weights, with the recomputation of transformers 4, FSDP 1 frees no block's
+      // input, nor its gradient, until the pass ends.
+      if (setup_.fsdp() && !setup_.fsdp2 && !setup_.full() && setup_.maybe_before_v5 &&
           setup_.recompute == Recompute::kBlocks && IsBlock(link)) {
         until_end.push_back(Make(Use::kLayerInputs, module.input_bytes));
         until_end.push_back(Make(Use::kActivationGradients, module.input_bytes));
