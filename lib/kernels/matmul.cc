@@ -11,24 +11,22 @@ namespace trainyard {
 namespace {
 
 // The input as narrow weights take it. It lasts until this thread's next product.
-struct NarrowInput {
-  Rows words;
-  const float* scales = nullptr;
-};
-
-NarrowInput Narrowed(const Rows& input, const Panels& panels) {
+Rows Narrowed(const Rows& input, const Panels& panels) {
   thread_local Matrix storage;
-  thread_local std::vector<float> scale_storage;
-  scale_storage.resize(input.count);
-  float* scales = scale_storage.data();
-  const Rows words = storage.Reshape(input.count, panels.steps);
+  const bool rounds = IsInt8(panels.storage);
+  const Rows words =
+      storage.Reshape(input.count, rounds ? RoundedRow::Words(panels.steps) : panels.steps);
   ParallelForRanges(input.count, 16, [&](size_t first, size_t count) {
+    const ProductKernels& kernels = Dispatch<ProductKernels>();
     for (size_t row = first; row < first + count; ++row) {
-      scales[row] = Dispatch<ProductKernels>().narrow_row(panels.storage, input[row], input.width,
-                                                          words[row]);
+      if (rounds) {
+        kernels.round_row(panels.storage, input[row], input.width, words[row]);
+      } else {
+        kernels.narrow_row(panels.storage, input[row], input.width, words[row]);
+      }
     }
   });
-  return {words, scales};
+  return words;
 }
 
 // The input times the first matrix of each group's low-rank change.
@@ -91,21 +89,18 @@ void MatMul(const Rows& input, std::span<const ProductGroup> groups, const Rows&
   const Rows reduced = Reduced(input, groups);
   const auto narrowing = std::ranges::find_if(
       groups, [](const ProductGroup& group) { return group.weights->panels().narrows_input; });
-  const NarrowInput narrow =
-      narrowing == groups.end() ? NarrowInput() : Narrowed(input, narrowing->weights->panels());
+  const Rows narrow =
+      narrowing == groups.end() ? Rows() : Narrowed(input, narrowing->weights->panels());
   ParallelFor(tasks.size(), [&](size_t index, int) {
     const auto& [weights, first_row, rows, first_panel, panels] = tasks[index];
     const size_t columns_per_panel = epilogue.kind == Epilogue::kPanelMax
                                          ? 1
                                          : weights->panel_width() / (epilogue.gates() ? 2 : 1);
     ProductBlock block = {
-        weights->panels(),          first_panel, panels, input.Slice(first_row, rows), nullptr,
+        weights->panels(),          first_panel, panels, input.Slice(first_row, rows),
         out.Slice(first_row, rows), epilogue};
     block.out.data += first_panel * columns_per_panel;
-    if (block.weights.narrows_input) {
-      block.input = narrow.words.Slice(first_row, rows);
-      block.row_scales = narrow.scales + first_row;
-    }
+    if (block.weights.narrows_input) block.input = narrow.Slice(first_row, rows);
     if (const PackedMatrix::Change* change = weights->change()) {
       block.more = &change->up.panels();
       block.more_input = reduced.Slice(first_row, rows);

@@ -45,8 +45,8 @@ void OfferChunk(std::span<const float> logits, size_t first_token, float max, si
 
 void OutputLayer::ComputePanels(const Rows& hidden, size_t first_panel, size_t panel_count,
                                 const Rows& out, bool capped) const {
-  Dispatch<ProductKernels>().multiply({weights_.panels(), first_panel, panel_count, hidden, nullptr,
-                                       out, capped ? finish_ : Epilogue()});
+  Dispatch<ProductKernels>().multiply(
+      {weights_.panels(), first_panel, panel_count, hidden, out, capped ? finish_ : Epilogue()});
 }
 
 std::vector<OutputLayer::Distribution> OutputLayer::Distributions(const Rows& hidden,
@@ -151,7 +151,7 @@ int32_t OutputLayer::SearchPanels(const Rows& row, float* ceilings) const {
 }
 
 std::vector<int32_t> OutputLayer::Likeliest(const Rows& hidden) {
-  if (norms_.empty()) screen_ = weights_.InInt8(screen_arena_, &norms_);
+  if (norms_.empty()) screen_ = weights_.InInt8(screen_arena_, Storage::kInt8Pairs, &norms_);
   const Rows ceilings = scratch_.Reshape(hidden.count, weights_.panel_count());
   MatMul(hidden, screen_, ceilings, {.kind = Epilogue::kPanelMax});
   std::vector<int32_t> tokens(hidden.count);

@@ -141,23 +141,26 @@ void PackedMatrix::AllowRoundedInput() {
       panels_.storage == Storage::kBfloat16 && Dispatch<ProductKernels>().multiplies_bfloat16();
 }
 
-PackedMatrix PackedMatrix::InInt8(Arena& arena, std::vector<PanelNorms>* norms) const {
+PackedMatrix PackedMatrix::InInt8(Arena& arena, Storage storage,
+                                  std::vector<PanelNorms>* norms) const {
   const ProductKernels& kernels = Dispatch<ProductKernels>();
   const size_t columns = panel_count_ * panel_width_;
   PackedMatrix narrow = *this;
   Panels& to = narrow.panels_;
-  to = {.storage = Storage::kInt8,
+  const size_t step_inputs = InputsPerStep(storage);
+  to = {.storage = storage,
         .narrows_input = true,
-        .steps = (inputs_ + 1) / 2,
-        .step_bytes = panel_width_ * 2,
+        .steps = (inputs_ + step_inputs - 1) / step_inputs,
+        .step_bytes = panel_width_ * step_inputs,
         .bias = arena.Allocate<float>(columns),
-        .scales = arena.Allocate<float>(columns)};
+        .scales = arena.Allocate<float>(columns),
+        .sums = arena.Allocate<int32_t>(columns)};
   to.data = arena.Allocate<char>(narrow.size_bytes());
   std::copy_n(panels_.bias, columns, to.bias);
   std::vector<PanelNorms> found(panel_count_);
   ParallelFor(panel_count_, [&](size_t panel, int) {
-    thread_local Matrix storage;
-    float* wide = storage.Reshape(1, inputs_ * panel_width_).data;
+    thread_local Matrix scratch;
+    float* wide = scratch.Reshape(1, inputs_ * panel_width_).data;
     kernels.widen_panel(panels_, panel, wide);
     kernels.narrow_panel(wide, inputs_, to, panel, &found[panel].weights,
                          &found[panel].rounding_error);

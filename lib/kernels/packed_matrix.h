@@ -49,7 +49,8 @@ class PackedMatrix {
   // Lets products with bfloat16 weights round their input too, where that is faster.
   void AllowRoundedInput();
 
-  PackedMatrix InInt8(Arena& arena, std::vector<PanelNorms>* norms = nullptr) const;
+  PackedMatrix InInt8(Arena& arena, Storage storage = Storage::kInt8,
+                      std::vector<PanelNorms>* norms = nullptr) const;
 
   // A layer that shares these weights W, and has gains × (W + up · down). Both of those are
   // float32, `up` is gated as this is, and there is a gain for each output.

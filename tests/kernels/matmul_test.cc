@@ -52,7 +52,7 @@ TEST_CASE("a product equals the plain loop in every shape and precision", "[kern
   // Rounding errors of relative size e add up to about e × sqrt(inputs) / 3.
   const auto [precision, rounding] =
       GENERATE(std::pair{Precision::kFloat32, 2e-6}, std::pair{Precision::kBfloat16, 6e-3},
-               std::pair{Precision::kInt8, 8e-3});
+               std::pair{Precision::kInt8, 16e-3});
   const Precision chosen = precision;
   const double tolerance = rounding * std::sqrt(shape.inputs);
   OnEachIsa([&] {
@@ -79,6 +79,29 @@ TEST_CASE("int8 sums do not overflow when every term is as large as it can be", 
     const RandomMatrix out(1, 1, 0);
     MatMul(ones.rows, PackInTwoWays(arena, ones.rows).InInt8(arena), out.rows);
     CHECK(out.rows[0][0] == Approx(5000).epsilon(1e-3));
+  });
+}
+
+TEST_CASE("in int8, a few large activations do not coarsen the others", "[kernels]") {
+  const size_t inputs = GENERATE(1021, 1024);
+  const RandomMatrix x(7, inputs, 1), w(70, inputs, 2), out(7, 70, 0);
+  for (size_t row = 0; row < 6; ++row) {
+    for (size_t i = 0; i <= row; ++i) x.rows[row][inputs - 1 - 101 * i] = i % 2 == 0 ? 900 : -70;
+  }
+  // These weights are exact in int8, so all the error is that of the activations.
+  for (size_t c = 0; c < 70; ++c) {
+    for (size_t i = 0; i < inputs; ++i)
+      w.rows[c][i] = i == 0 ? 1 : std::round(127 * w.rows[c][i]) / 127;
+  }
+  x.rows[6][5] = NAN;
+  OnEachIsa([&] {
+    Arena arena;
+    MatMul(x.rows, PackInTwoWays(arena, w.rows).InInt8(arena), out.rows);
+    // A step is at most 4 / 126, so a sum's error has a deviation of that × sqrt(1024 / 12 / 3).
+    CHECK(WorstError(out.rows.Slice(0, 6), [&](size_t r, size_t c) {
+            return PlainDot(x.rows[r], w.rows[c], inputs);
+          }) < 4 * 0.17);
+    CHECK(std::isnan(out.rows[6][0]));
   });
 }
 
@@ -179,7 +202,7 @@ TEST_CASE("each group of rows meets its own weights, and their low-rank change",
             for (size_t i = 0; i < 3; ++i)
               sum += up.rows[c][i] * PlainDot(x.rows[r], down.rows[i], 10);
             return sum * gains.rows[0][c];
-          }) < (in_int8 ? 0.02 : 1e-5));
+          }) < (in_int8 ? 0.04 : 1e-5));
   });
 }
 

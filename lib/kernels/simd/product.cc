@@ -1,6 +1,7 @@
 #include "lib/kernels/product_kernels.h"
 #include "lib/kernels/simd/math.h"
 #include "lib/kernels/simd/product_epilogue.h"
+#include "lib/kernels/simd/product_int8.h"
 #include "lib/kernels/simd/product_steps.h"
 #include "lib/kernels/simd/product_storage.h"
 
@@ -61,8 +62,8 @@ HWY_NOINLINE void MultiplyTile(const float* input, size_t stride, const char* we
 
 void FinishTile(const ProductBlock& block, size_t panel, size_t row, size_t rows, float* tile) {
   const size_t index = block.first_panel + panel;
-  if (block.weights.storage == Storage::kInt8)
-    ScaleTile(block.row_scales + row, block.weights.scales + index * kPanelWidth, rows, tile);
+  for (size_t r = 0; r < rows && IsInt8(block.weights.storage); ++r)
+    FinishInt8Sums(block.input[row + r], block.weights, index, tile + r * kPanelWidth);
   if (const Panels* more = block.more) {
     const char* weights = more->data + index * more->steps * more->step_bytes;
     WithRowCount(rows, [&](auto fixed) {
@@ -146,14 +147,16 @@ bool MultipliesBfloat16() {
 void Multiply(const ProductBlock& block) {
   const Storage storage = block.weights.storage;
 #if HWY_TARGET == HWY_AVX3
-  if (storage == Storage::kInt8 && __builtin_cpu_supports("avx512vnni")) {
-    return MultiplyPanels<VnniStep>(block);
+  if (IsInt8(storage) && __builtin_cpu_supports("avx512vnni")) {
+    return storage == Storage::kInt8 ? MultiplyPanels<VnniStep>(block)
+                                     : MultiplyPanels<VnniPairStep>(block);
   }
   if (storage == Storage::kBfloat16 && block.weights.narrows_input) {
     return MultiplyPanels<NativeBfloat16Step>(block);
   }
 #endif
   if (storage == Storage::kInt8) return MultiplyPanels<Int8Step>(block);
+  if (storage == Storage::kInt8Pairs) return MultiplyPanels<Int8PairStep>(block);
   if (storage == Storage::kFloat32) return MultiplyPanels<Float32Step>(block);
   if (storage == Storage::kBfloat16) return MultiplyPanels<Bfloat16Step>(block);
   if (storage == Storage::kFloat16) return MultiplyPanels<Float16Step>(block);
@@ -192,8 +195,9 @@ double Spin(size_t rounds) {
 
 template <>
 const ProductKernels& KernelTable<ProductKernels, kTargetIsa>() {
-  static constexpr ProductKernels kTable = {kPanelWidth, Multiply,    MultipliesBfloat16, NarrowRow,
-                                            WidenPanel,  NarrowPanel, Summarize,          Spin};
+  static constexpr ProductKernels kTable = {kPanelWidth, Multiply,  MultipliesBfloat16,
+                                            NarrowRow,   RoundRow,  WidenPanel,
+                                            NarrowPanel, Summarize, Spin};
   return kTable;
 }
 

@@ -20,17 +20,6 @@ HWY_INLINE Floats Gated(const Epilogue& epilogue, Floats gate, Floats partner) {
                  hn::Sub(Splat(1), at_most(hn::Neg(at_most(partner)))));
 }
 
-// Turns whole-number sums into float32 ones, in place.
-HWY_INLINE void ScaleTile(const float* row_scales, const float* scales, size_t rows, float* tile) {
-  for (size_t row = 0; row < rows; ++row, tile += kPanelWidth) {
-    for (size_t c = 0; c < kPanelWidth; c += kLanes) {
-      hn::Store(hn::Mul(hn::ConvertTo(kF, hn::BitCast(kI, hn::Load(kF, tile + c))),
-                        hn::Mul(Splat(row_scales[row]), hn::Load(kF, scales + c))),
-                kF, tile + c);
-    }
-  }
-}
-
 // `panel` and `first_row` count from the start of the block.
 void StoreTile(const ProductBlock& block, size_t panel, size_t first_row, size_t rows,
                const float* tile) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// For product.cc: conversions between float32 and the narrow forms of weights and activations.
+// For product.cc: conversions between float32 and the narrower floating-point forms.
 
 #include "lib/kernels/simd/product_steps.h"
 
@@ -57,66 +57,13 @@ void WidenPanel(const Panels& from, size_t index, float* out) {
   WidenSteps(from, from.data + index * from.steps * from.step_bytes, from.steps, out);
 }
 
-HWY_INLINE void StoreHalfWords(Ints values, void* to) {
-  hn::StoreU(hn::DemoteTo(kHalfWords, values), kHalfWords, static_cast<int16_t*>(to));
-}
-
-float NarrowRow(Storage storage, const float* row, size_t count, void* out) {
-  float scale = 1;
-  if (storage == Storage::kInt8) {
-    Floats max = hn::Zero(kF), sum = hn::Zero(kF);
-    for (size_t i = 0; i < count; i += kLanes) {
-      const Floats size = hn::Abs(LoadSome(row + i, count - i));
-      max = hn::Max(max, size);
-      sum = hn::Add(sum, size);
-    }
-    // Each value must fit 16 bits, and their sum times 127 must fit 32, rounding included.
-    const float for_sum = Total(sum) / (16e6F - static_cast<float>(count));
-    scale = Largest(max) / 32767 > for_sum ? Largest(max) / 32767 : for_sum;
-    if (scale < 1e-30F) scale = 1e-30F;
-  }
-  const Floats inverse = Splat(1 / scale);
+void NarrowRow(Storage storage, const float* row, size_t count, void* out) {
   for (size_t i = 0; i < count + count % 2; i += kLanes) {
     const Floats x = LoadSome(row + i, count - i);
-    int16_t* to = static_cast<int16_t*>(out) + i;
-    if (storage == Storage::kFloat16) {
-      hn::StoreU(hn::BitCast(kHalfWords, hn::DemoteTo(kHalfFloats, x)), kHalfWords, to);
-    } else {
-      StoreHalfWords(storage == Storage::kInt8 ? Nearest(hn::Mul(x, inverse)) : ToBfloat16(x), to);
-    }
+    hn::StoreU(storage == Storage::kFloat16 ? hn::BitCast(kHalfWords, hn::DemoteTo(kHalfFloats, x))
+                                            : hn::DemoteTo(kHalfWords, ToBfloat16(x)),
+               kHalfWords, static_cast<int16_t*>(out) + i);
   }
-  return scale;
-}
-
-void NarrowPanel(const float* panel, size_t inputs, const Panels& to, size_t index, float* max_norm,
-                 float* max_error) {
-  char* out = to.data + index * to.steps * to.step_bytes;
-  Floats worst_norm = hn::Zero(kF), worst_error = hn::Zero(kF);
-  for (size_t column = 0; column < kPanelWidth; column += kLanes) {
-    const auto load = [&](size_t input) {
-      return input < inputs ? hn::Load(kF, panel + input * kPanelWidth + column) : hn::Zero(kF);
-    };
-    Floats max = Splat(1e-30F), norm = hn::Zero(kF), error = hn::Zero(kF);
-    for (size_t input = 0; input < inputs; ++input) max = hn::Max(max, hn::Abs(load(input)));
-    const Floats scale = hn::Div(max, Splat(127)), inverse = hn::Div(Splat(127), max);
-    hn::StoreU(scale, kF, to.scales + index * kPanelWidth + column);
-    const auto round = [&](Floats weight) {
-      const Ints level = Nearest(hn::Mul(weight, inverse));
-      const Floats lost = hn::NegMulAdd(hn::ConvertTo(kF, level), scale, weight);
-      norm = hn::MulAdd(weight, weight, norm);
-      error = hn::MulAdd(lost, lost, error);
-      return level;
-    };
-    for (size_t s = 0; s < to.steps; ++s) {
-      const Ints low = hn::And(round(load(2 * s)), hn::Set(kI, 0xFF));
-      StoreHalfWords(hn::Or(low, hn::ShiftLeft<8>(round(load(2 * s + 1)))),
-                     out + s * to.step_bytes + 2 * column);
-    }
-    worst_norm = hn::Max(worst_norm, norm);
-    worst_error = hn::Max(worst_error, error);
-  }
-  *max_norm = __builtin_sqrtf(Largest(worst_norm));
-  *max_error = __builtin_sqrtf(Largest(worst_error));
 }
 
 }  // namespace
