@@ -245,8 +245,7 @@ void ReadSharding(SettingReader& read, Setup& setup) {
       setup.deepspeed() ? read(kTrain.zero_bucket_size) : kTrain.zero_bucket_size.fallback;
   const int64_t hidden = setup.model().hidden_size;
   setup.bucket_elements = static_cast<double>(bucket > 0 ? bucket : hidden * hidden);
-  if (job[kTrain.zero_overlap_comm] && setup.sharding != Sharding::kZero3)
-    setup.bucket_elements *= 2;
+  setup.overlaps_reduction = job[kTrain.zero_overlap_comm];
 }
 
 // axolotl casts the ends to float32, and back if adapters, FSDP or a kernel want 16 bits. Cut Cross

@@ -96,7 +96,8 @@ struct Setup {
 
   Sharding sharding = Sharding::kNone;
   bool fsdp2 = false, offload = false, offload_parameters = false, sync_each_batch = false;
-  double bucket_elements = 0;  // Of all DeepSpeed's buffers for reducing gradients.
+  double bucket_elements = 0;       // DeepSpeed's.
+  bool overlaps_reduction = false;  // ZeRO 1 or 2 fills a second bucket while it reduces one.
 
   const ModelSpec& model() const { return network->model; }
   const Census& census() const { return network->census; }

@@ -33,6 +33,7 @@ class Timeline {
       if (is_ddp()) Make(Use::kBuffers, state.gradients, link.unit->matrices);
       if (stays_gathered_) Make(Use::kGathered, state.gathered);
       totals_.gradients += state.gradients;
+      totals_.kept_gradients += state.kept_gradients;
       totals_.updated += state.updated;
       totals_.step_bytes += state.step_bytes;
       totals_.gathered += state.gathered;
@@ -274,11 +275,13 @@ class Timeline {
     const bool is_last = turn.micro_batch + 1 == micro_batches_;
     const bool syncs =
         is_last || (!stays_gathered_ && (setup_.sync_each_batch || setup_.offloads()));
-    const bool is_zero2 = setup_.sharding == Sharding::kZero2;
-    const bool keeps = !setup_.buffered() && !setup_.optimizer_in_backward && !is_zero2 &&
+    const bool is_zero1 = setup_.deepspeed() && setup_.sharding == Sharding::kZero1;
+    // Whether each gradient is reduced as it comes, and only this rank's part of it kept.
+    const bool reduces_now =
+        setup_.sharding == Sharding::kZero2 || (is_zero1 && is_last && setup_.overlaps_reduction);
+    const bool keeps = !setup_.buffered() && !setup_.optimizer_in_backward && !reduces_now &&
                        setup_.sharding != Sharding::kZero3;
-    const bool buckets =
-        is_zero2 || (setup_.deepspeed() && setup_.sharding == Sharding::kZero1 && is_last);
+    const bool buckets = reduces_now || (is_zero1 && is_last);
     Held bucket;
     std::vector<Held> until_end;
     std::vector<const Link*> ends;
@@ -304,12 +307,17 @@ class Timeline {
           is_first ? IndexOf(link) : -1);
       if (is_first) tensors.gradient_bytes = module.gradient_bytes;
       // DeepSpeed makes it when the first gradient arrives.
-      if (buckets && bucket.bytes == 0) bucket = Make(Use::kBuffers, BucketBytes());
+      if (buckets && bucket.bytes == 0) {
+        bucket = Make(Use::kBuffers, BucketBytes() * (setup_.overlaps_reduction ? 2 : 1));
+        // ZeRO 2 collects a later micro-batch's part whole, before it adds that to the sums.
+        if (!is_zero1 && turn.micro_batch > 0)
+          until_end.push_back(Make(Use::kGradients, totals_.kept_gradients));
+      }
       // A tied head's gradient waits for the embedding's before it is added to the earlier ones.
       if (!is_first && !setup_.buffered() && &link == &chain_.links.back() &&
           setup_.model().tied_head && setup_.full())
         until_end.push_back(Make(Use::kGradients, module.gradient_bytes));
-      if (is_zero2) KeepSums(link);
+      if (reduces_now) FreeGradients(link), KeepSums(link);
       if (setup_.fsdp() && IsBlock(link) && syncs) Scatter(std::array{&link});
       if (IsBlock(link) || !setup_.fsdp()) Drop(tensors.gathered);
       Free(next);
@@ -327,7 +335,7 @@ class Timeline {
     Drop(scattering_);
     for (const Link& link : part) {
       Drop(links_[IndexOf(link)].gathered);
-      if (!buckets || is_zero2) continue;
+      if (!buckets || reduces_now) continue;
       FreeGradients(link);  // ZeRO 1 keeps only its own part from here on.
       KeepSums(link);
     }
