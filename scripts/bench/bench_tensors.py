@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import sqlite3
 import statistics
 import struct
 import subprocess
@@ -163,15 +164,29 @@ def mlflow_stores() -> None:
     from mlflow import MlflowClient
     from mlflow.entities import Metric
 
-    def race(path: str, client: MlflowClient) -> None:
-        keys, done = [f"metric_{tag}" for tag in range(TAGS)], Path(f"{path}.done")
+    keys = [f"metric_{tag}" for tag in range(TAGS)]
+    later = range(1, STEPS)
+
+    # MLflow takes many minutes to log so much, so it logs one step and we add the rest likewise.
+    def fill_folder(run: str) -> None:
+        for key in keys:
+            with Path("mlruns", "0", run, "metrics", key).open("a") as file:
+                file.writelines(f"{step} {math.cos(step)} {step}\n" for step in later)
+
+    def fill_database(run: str) -> None:
+        rows = ((key, math.cos(step), step, run, step) for step in later for key in keys)
+        with sqlite3.connect("mlflow.db") as database:
+            columns = "key, value, timestamp, run_uuid, step, is_nan"
+            database.executemany(f"INSERT INTO metrics ({columns}) VALUES (?,?,?,?,?,0)", rows)
+
+    def race(path: str, client: MlflowClient, fill: Callable[[str], None]) -> None:
+        done = Path(f"{path}.done")
         if not done.exists():
             for unfinished in client.search_runs(["0"]):
                 client.delete_run(unfinished.info.run_id)
             run = client.create_run("0").info.run_id
-            for first in range(0, STEPS, 50):
-                steps = range(first, first + 50)
-                client.log_batch(run, [Metric(k, math.cos(s), s, s) for s in steps for k in keys])
+            client.log_batch(run, [Metric(key, 1.0, 0, 0) for key in keys])
+            fill(run)
             done.write_text(run)
 
         def with_library() -> float:
@@ -180,8 +195,8 @@ def mlflow_stores() -> None:
 
         race_tracker(f"mlflow: a million points in {path}", path, with_library)
 
-    race("mlruns", MlflowClient("mlruns"))
-    race("mlflow.db", MlflowClient("sqlite:///mlflow.db"))
+    race("mlruns", MlflowClient("mlruns"), fill_folder)
+    race("mlflow.db", MlflowClient("sqlite:///mlflow.db"), fill_database)
 
 
 def shards() -> None:

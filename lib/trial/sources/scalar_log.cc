@@ -47,6 +47,8 @@ void ScalarLog::Take(const TrackedRun& run) {
     numbers.push_back(known->second);
   }
   std::vector<Point> points;
+  points.reserve(run.values.size());
+  if (values_.empty()) values_.reserve(run.values.size());
   std::vector<int64_t> latest(run.curves.size(), INT64_MIN);
   bool has_repeats = false;
   for (const auto& [step, wall_time, value, curve] : run.values) {
@@ -69,11 +71,13 @@ void ScalarLog::Take(const TrackedRun& run) {
   } else if (!std::ranges::is_sorted(points, {}, &Point::step)) {
     std::ranges::stable_sort(points, {}, &Point::step);
   }
+  double newest = 0;
   for (const Point& point : points) {
     series_[point.series].last_step = point.step;
-    if (point.wall_time > 0 && point.wall_time < 9e9)
-      NoteWrite({.modified_ns = static_cast<int64_t>(point.wall_time * 1e9)});
+    if (point.wall_time > newest && point.wall_time < 9e9) newest = point.wall_time;
   }
+  if (newest > 0) NoteWrite({.modified_ns = static_cast<int64_t>(newest * 1e9)});
+  if (points_.empty()) points_.swap(points);
   points_.insert(points_.end(), points.begin(), points.end());
 }
 
