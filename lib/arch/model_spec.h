@@ -121,6 +121,8 @@ struct RotarySpec {
   std::vector<float> long_frequencies;
   float gain = 1;
   bool pairs_neighbours = false;  // Otherwise an element's partner is in the other half.
+  // The query at position p is multiplied by 1 + query_growth × ln(1 + floor(p / query_period)).
+  double query_growth = 0, query_period = 1;
 
   bool operator==(const RotarySpec&) const = default;
 };

@@ -183,6 +183,11 @@ absl::Status ReadRotary(FamilyReader& family, std::string_view name, AttentionSp
                                  "longrope, mrope, proportional, yarn"));
   }
   rotary.pairs_neighbours = family.Trait("rotates_neighbours");
+  if (family.Trait("queries_grow")) {
+    read.Require("llama_4_scaling_beta");
+    rotary.query_growth = read.Number("llama_4_scaling_beta").value_or(0);
+    rotary.query_period = read.Original();
+  }
   attention.rotary =
       static_cast<int>(std::ranges::find(model.rotaries, rotary) - model.rotaries.begin());
   if (attention.rotary == std::ssize(model.rotaries)) model.rotaries.push_back(std::move(rotary));

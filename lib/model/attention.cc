@@ -36,6 +36,15 @@ void SeparateNeighbours(const Rows& heads) {
   }
 }
 
+void GrowQueries(const RotarySpec& rotary, size_t position, const Rows& queries) {
+  if (rotary.query_growth == 0) return;
+  const double periods = std::floor(static_cast<double>(position) / rotary.query_period);
+  const auto gain = static_cast<float>(1 + rotary.query_growth * std::log1p(periods));
+  for (size_t head = 0; head < queries.count; ++head) {
+    for (float& value : std::span(queries[head], queries.width)) value *= gain;
+  }
+}
+
 }  // namespace
 
 AttentionLayers::AttentionLayers(const Model& model, bool is_decoder)
@@ -99,8 +108,10 @@ void AttentionLayers::StoreKeys(const StackPass& pass, size_t layer, const Rows&
       const size_t head = task % kv_heads;
       const Rows rows = projected.Slice(piece.row, piece.rows);
       for (size_t i = 0; i < rows.count; ++i) {
-        Prepare({rows[i] + head * group * at.query_step, group, at.dim, at.query_step},
-                weights.query_norm, spec, piece, i);
+        const Rows queries = {rows[i] + head * group * at.query_step, group, at.dim, at.query_step};
+        Prepare(queries, weights.query_norm, spec, piece, i);
+        if (spec.rotary >= 0)
+          GrowQueries(shape_.rotaries[spec.rotary], piece.position + i, queries);
       }
       if (!has_keys) continue;
       const Rows keys = rows.Columns(at.keys + head * at.key_step, at.dim);

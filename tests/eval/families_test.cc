@@ -98,7 +98,7 @@ TEST_CASE("a result of version 1 holds until the tokens are laid out otherwise",
 }
 
 TEST_CASE("every family scores and decodes as transformers does", "[families]") {
-  REQUIRE(FamilyAnswers().size() == 17 + 29);
+  REQUIRE(FamilyAnswers().size() == 18 + 29);
   OnEachIsa([&] {
     for (const Json& known : FamilyAnswers()) {
       INFO(known["model"]);

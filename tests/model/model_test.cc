@@ -90,8 +90,8 @@ TEST_CASE("what we would not compute exactly is refused by name", "[model]") {
             .starts_with("c: rope_type: \"axial\" is not one of default, "));
   CHECK(refusal(R"({"model_type":"phi3","rope_scaling":{"type":"su","short_factor":[1]}})") ==
         "c:1: short_factor: must list 48 numbers above 0");
-  CHECK(refusal(R"({"model_type":"mistral3","text_config":{"model_type":"ministral3"}})")
-            .starts_with("c:1: text_config: a \"ministral3\" tower is not supported"));
+  CHECK(refusal(R"({"model_type":"mistral3","text_config":{"model_type":"nemotron"}})")
+            .starts_with("c:1: text_config: a \"nemotron\" tower is not supported"));
   CHECK(refusal(R"({"model_type":"gemma4_text","num_kv_shared_layers":26})") ==
         "c:1: num_kv_shared_layers: leaves no keys for layer 5");
   CHECK(refusal(R"({"model_type":"gpt2","scale_attn_by_inverse_layer_idx":true})") ==
