@@ -60,9 +60,10 @@ $(BUILD)/obj/tests/%.unit.o: $(BUILD)/units/tests/%.cc $(TEST_PCH).gch
 $(BUILD)/obj/tests/support/main.o: tests/support/main.cc $(FLAG_FILE)
 	$(call say,CXX,$<) $(COMPILE) $(TEST_CXXFLAGS) -c $< -o $@
 
+# Under clang's sanitizers Highway would turn on assertions, which need its library.
 define simd_rule
 $$(BUILD)/obj/%.$(1).o: %.cc $$(FLAG_FILE)
-	$$(call say,CXX,$$< [$(1)]) $$(COMPILE) -O2 $$(ISA_FLAGS_$(1)) -c $$< -o $$@
+	$$(call say,CXX,$$< [$(1)]) $$(COMPILE) -O2 -DHWY_IS_DEBUG_BUILD=0 $$(ISA_FLAGS_$(1)) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
 

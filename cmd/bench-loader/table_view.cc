@@ -11,7 +11,7 @@ Json BenchRow(const Json& loader) {
     if (!value.is_null()) row.Set(heading, value);
   };
   const auto whole = [](const Json& rate) {
-    return rate.is_number() && rate.as_double() >= 1000
+    return rate.is_number() && rate.as_double() >= 1000 && rate.as_double() < 1e18
                ? Json(static_cast<int64_t>(rate.as_double()))
                : rate;
   };
