@@ -82,7 +82,8 @@ std::optional<double> RunGauge::LastStep(int64_t step) const {
     const double last = NumberOr(ReadJsonFile(files_, *state).value_or(Json())["max_steps"], 0);
     if (last > static_cast<double>(step)) return last;
   }
-  std::vector<RunSettings> runs = settings_.Finish(files_, target_);
+  Silence silence;  // The view is drawn again and again.
+  std::vector<RunSettings> runs = settings_.Finish(files_, silence, target_);
   if (runs.empty()) return std::nullopt;
   const auto setting = [&](const std::string& name) {
     const Json& value = runs.back().values[name];

@@ -96,7 +96,8 @@ absl::Status AddToReport(Context& context, const Target& target, ReportContents&
   RETURN_IF_ERROR(report.curves.Take(sources, /*logs_only=*/true));
   SettingsReader settings;
   RETURN_IF_ERROR(settings.Take(sources));
-  for (RunSettings& run : settings.Finish(files, target)) report.settings.push_back(std::move(run));
+  for (RunSettings& run : settings.Finish(files, context, target))
+    report.settings.push_back(std::move(run));
 
   std::vector<std::string> folders = {target.path};
   for (const FileInfo& entry : files.List(target.path).value_or(std::vector<FileInfo>())) {
@@ -140,7 +141,7 @@ absl::Status PrintSettings(Context& context, const std::vector<Target>& targets)
     SettingsReader reader;
     absl::Status status = sources.Refresh(false);
     if (status.ok()) status = reader.Take(sources);
-    const std::vector<RunSettings> found = reader.Finish(context.files(), target);
+    const std::vector<RunSettings> found = reader.Finish(context.files(), context, target);
     if (found.empty()) status.Update(InvalidError(target.path, ": holds no hyperparameters"));
     if (found.empty() || !sources.all().empty()) context.Report(status);
     runs.insert(runs.end(), found.begin(), found.end());

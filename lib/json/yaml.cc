@@ -73,6 +73,15 @@ std::string_view YamlView(const yaml_char_t* text) {
 
 constexpr std::string_view kAnyParent = "&";
 
+// For the slips that come of pasting, which are hard to see. `line` is where parsing failed.
+std::string_view AdviceOnYaml(std::string_view text, std::string_view line) {
+  if (line.find('\t') < line.find_first_not_of(" \t")) return "; indent with spaces, not tabs";
+  if (line.starts_with("```")) return "; delete Markdown's ``` lines";
+  return text.find("\u00A0") != std::string_view::npos
+             ? "; the file has no-break spaces (U+00A0), which YAML does not take for spaces"
+             : "";
+}
+
 class YamlReader {
  public:
   YamlReader(std::string_view text, std::string_view name, const YamlOptions& options)
@@ -116,11 +125,10 @@ class YamlReader {
     }
     const std::vector<std::string_view> lines = Split(text_, '\n');
     const size_t at = parser_.problem_mark.line;
-    const bool tab = at < lines.size() && lines[at].find('\t') < lines[at].find_first_not_of(" \t");
     return InvalidError(name_, ":", at + options_.first_line, ": ",
                         parser_.problem ? parser_.problem : "bad YAML", parser_.context ? " " : "",
                         parser_.context ? parser_.context : "",
-                        tab ? "; indent with spaces, not tabs" : "");
+                        AdviceOnYaml(text_, at < lines.size() ? lines[at] : ""));
   }
 
   // Counts `value` and what it holds against the limits.

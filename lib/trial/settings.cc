@@ -44,15 +44,22 @@ Json TrainingArguments(FileSystem& files, const std::string& path) {
   return Json::ObjectOfLast(std::move(members));
 }
 
-FlatSettings SettingsInFolder(FileSystem& files, const std::string& path) {
+FlatSettings SettingsInFolder(FileSystem& files, Diagnostics& diagnostics,
+                              const std::string& path) {
   FlatSettings flat;
   if (!files.IsFolder(path)) return flat;
   Run run(files, path, Reader::kTensors);
   run.Refresh().IgnoreError();
-  for (const std::string& folder :
-       {run.finished().empty() ? path : run.finished().back().path, path}) {
-    for (const char* name : {"config.json", "adapter_config.json", "hparams.yaml"})
-      AddFlat(ReadYamlFile(files, JoinPath(folder, name)).value_or(Json()), "", flat);
+  std::vector<std::string> folders = {path};
+  if (!run.finished().empty() && run.finished().back().path != path)
+    folders.insert(folders.begin(), run.finished().back().path);
+  for (const std::string& folder : folders) {
+    for (const char* name : {"config.json", "adapter_config.json", "hparams.yaml"}) {
+      if (!files.IsFile(JoinPath(folder, name))) continue;
+      const absl::StatusOr<Json> read = ReadYamlFile(files, JoinPath(folder, name));
+      if (!read.ok()) diagnostics.Warn(Cat(read.status().message(), "; its settings are left out"));
+      AddFlat(read.value_or(Json()), "", flat);
+    }
     AddFlat(TrainingArguments(files, JoinPath(folder, "training_args.bin")), "", flat);
   }
   return flat;
@@ -79,8 +86,9 @@ absl::Status SettingsReader::Take(const Sources& sources) {
   return absl::OkStatus();
 }
 
-std::vector<RunSettings> SettingsReader::Finish(FileSystem& files, const Target& target) const {
-  const FlatSettings own = SettingsInFolder(files, target.path);
+std::vector<RunSettings> SettingsReader::Finish(FileSystem& files, Diagnostics& diagnostics,
+                                                const Target& target) const {
+  const FlatSettings own = SettingsInFolder(files, diagnostics, target.path);
   std::vector<RunSettings> runs;
   for (const auto& [run, values] : by_run_) runs.push_back({&target, run, values});
   if (runs.empty() && !own.empty()) runs.push_back({&target});

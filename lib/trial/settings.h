@@ -20,7 +20,8 @@ class SettingsReader {
   // Adds what the trackers hold, and what the pages of the event logs have now.
   absl::Status Take(const Sources& sources);
   // Over those of the target's training_args.bin, hparams.yaml and model configs.
-  std::vector<RunSettings> Finish(FileSystem& files, const Target& target) const;
+  std::vector<RunSettings> Finish(FileSystem& files, Diagnostics& diagnostics,
+                                  const Target& target) const;
 
  private:
   std::map<std::string, std::map<std::string, Json>> by_run_;

@@ -43,6 +43,9 @@ test_settings_are_those_that_differ_and_hold_no_secret() {
   done
   echo 'words: [--hub_token, Not-a-real-1]' >>mine/hparams.yaml
   equal "$(field .value settings --name words mine)" '[["--hub_token","<secret:HUB_TOKEN>"]]'
+  echo 'dtype: !!python/name:torch.half' >>mine/hparams.yaml
+  read-tensors settings mine 2>notes || true
+  holds notes 'is not plain data; its settings are left out'
   equal "$(field .value settings --name optim "$ROOT/testdata/events")" '["adam"]'
 }
 

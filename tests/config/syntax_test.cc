@@ -48,6 +48,8 @@ TEST_CASE("bad or explosive YAML is refused with its line", "[yaml]") {
   CHECK(error("a: !!python/name:x.y") ==
         "a.yaml:1: the tag \"!!python/name:x.y\" is not plain data");
   CHECK(error("a:\n\tb: 1").ends_with("indent with spaces, not tabs"));
+  CHECK(error("```yaml\na: 1\n```").ends_with("delete Markdown's ``` lines"));
+  CHECK(error("a:\u00A01\nb: 2").ends_with("which YAML does not take for spaces"));
   CHECK(error(std::string(300, '[')).ends_with("deeper than the limit of 200"));
   std::string doubling = "a0: &a0 [1, 1]\n";
   for (int i = 1; i < 40; ++i)
