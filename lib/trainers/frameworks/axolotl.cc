@@ -180,8 +180,7 @@ absl::Status DecodeAxolotl(const DialectInput& input, Json& settings) {
     const Json& listed = entry["data_files"];
     const std::string_view home = TextOr(entry["path"]);
     // With data_files, the path may be just the name of their format.
-    const bool is_format =
-        home == "json" || home == "csv" || home == "parquet" || home == "arrow" || home == "text";
+    const bool is_format = IsBuilderName(home);
     for (const Json& file : AsList(listed)) {
       const std::string path(is_format || entry["ds_type"].is_string() ? TextOr(file, home) : home);
       if (path.empty() ||

@@ -30,4 +30,9 @@ void CopyGivenKeys(const Json& from, std::string_view keys, Json& to);
 // After the data sets. `size` is a share, or a count for all of them together.
 void PutValidationSize(const Json& size, Json& settings);
 
+// Whether a data set's path only names the format of its data_files, as datasets allows.
+inline bool IsBuilderName(std::string_view path) {
+  return HasWord("json csv parquet arrow text", path);
+}
+
 }  // namespace trainyard

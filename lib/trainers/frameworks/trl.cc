@@ -63,8 +63,7 @@ void DecodeTrlData(const Json& config, Json& settings) {
     const Json& files =
         entry["data_files"].is_object() ? entry["data_files"]["train"] : entry["data_files"];
     const std::string_view home = TextOr(entry["path"]);
-    const bool is_format =
-        home == "json" || home == "csv" || home == "parquet" || home == "arrow" || home == "text";
+    const bool is_format = IsBuilderName(home);
     const Json none;
     for (const Json& file : AsList(is_format ? files : none)) {
       if (!TextOr(file, home).empty())
