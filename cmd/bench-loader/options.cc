@@ -77,6 +77,7 @@ absl::Status LoaderOptions::Resolve(const Arguments& arguments) {
     overrides.validation_split = kHeldOutSplit;
   overrides.quiet = Lower(logging) != "info" && Lower(logging) != "debug";
   overrides.strict = job.strict;
+  overrides.replaces_data = !data.empty();
   overrides.fields = Json::Object({{"batch_size", batch_size},
                                    {"max_sequence_length", sequence_length},
                                    {"shuffle", shuffle ? Json(true) : Json()},

@@ -36,6 +36,17 @@ void TakeModelSettings(const Job& job, const Processor& processor, Json& config)
   }
 }
 
+// Other files are prepared as the trainer would prepare its first data set, but are read whole.
+void TakeTrainersRules(const Job& job, Json& config) {
+  const std::vector<DataSet> own = DataSetsOf(job);
+  if (own.empty() || own[0].preparation.is_null()) return;
+  const Json settings = SampleSettingsOf(job, own[0]);
+  for (const auto& [key, value] : settings.members()) {
+    if (config[key].is_null() && key != "max_samples" && key != "val_set_size")
+      config.Set(key, value);
+  }
+}
+
 }  // namespace
 
 // Our own processors take from the job what their config leaves open.
@@ -100,6 +111,7 @@ absl::StatusOr<std::vector<NamedLoader>> JobLoaders::List(bool with_validation) 
         names.emplace_back(TextOr(config["name"], Cat("loaders[", names.size(), "]")));
     if (!overrides_.names.empty() && std::ranges::count(overrides_.names, name) == 0) continue;
     config.Set("name", name);
+    if (overrides_.replaces_data) TakeTrainersRules(job_, config);
     config = WithJobSettings(std::move(config));
     Warnings warnings;
     absl::Status status = CheckLoaderConfig(job_.file, config, warnings);

@@ -21,6 +21,7 @@ struct LoaderOverrides {
   std::optional<std::string> validation_split;
   int64_t task = 0, tasks = 1;
   std::optional<int64_t> vocab_size, pad_id;
+  bool replaces_data = false;  // The job's loaders are files that were named in place of its data.
   bool quiet = false, strict = false;
 };
 

@@ -210,3 +210,10 @@ test_check_finds_answers_that_trl_would_get_as_timestamps() {
   sed -i '$s|-|/|g' data/train.jsonl
   exits 0 bench-loader check sft.yaml
 }
+
+test_other_data_for_a_job_is_prepared_as_its_own() {
+  cp -r "$ROOT/testdata/demo/"{model,sft.yaml} .
+  head -n 9 "$ROOT/testdata/tutorial/data/train.jsonl" | jq -c '{messages: (.prompt + .completion)}' >rows.jsonl
+  bench-loader batches sft.yaml --set data.path=rows.jsonl >own
+  bench-loader batches sft.yaml --data rows.jsonl | cmp - own
+}
