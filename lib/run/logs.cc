@@ -21,7 +21,7 @@ struct FoldersSeen {
 };
 
 bool HasStepColumn(FileSystem& files, const std::string& path) {
-  static const Regex header = *Regex::Compile(R"(^([^\n]*,)?step[,\r\n])");
+  static const Regex header = *Regex::Compile(R"(^(\x{FEFF}|[^\n]*[,;\t])?"?step"?[,;\t\r\n])");
   const absl::StatusOr<std::unique_ptr<File>> file = files.Open(path);
   return file.ok() && header.FoundIn((*file)->ReadHead(1 << 16).value_or(""));
 }

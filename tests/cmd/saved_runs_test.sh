@@ -20,6 +20,15 @@ test_a_resumed_lightning_run_is_one_curve() {
     '[{"run":"version_0","step":30},{"run":"version_0","step":40}]'
 }
 
+test_a_csv_log_may_be_saved_again_but_a_cell_that_is_no_number_is_named() {
+  mkdir run
+  printf '"phase";"step";"loss"\nfit;10.0; 2.5\nfit;20.0;1.5 \n' >run/metrics.csv
+  equal "$(field '[.name, .step, .value]' values run)" '[["loss",10,2.5],["loss",20,1.5]]'
+  printf 'step;loss\n10;2,5\n20;1,5\n' >run/metrics.csv
+  exits 1 read-tensors values run
+  complains 'metrics.csv:2: loss: "2,5" is not a number'
+}
+
 test_a_trackers_file_may_be_cut_but_damage_is_named() {
   head -c -9 "$SAVED/run-abc.wandb" >cut.wandb
   equal "$(field .step values --name '^loss' cut.wandb)" '[10,20,30]'

@@ -50,7 +50,7 @@ absl::Status TakeMlflowLines(std::string_view text, const std::string& path, uin
       return first;
     };
     const std::optional<int64_t> time_ms = ParseInt(word());
-    const std::optional<double> value = ParseLoggedNumber(word());
+    const std::optional<double> value = ParseDouble(word());
     const std::optional<int64_t> step = line.empty() ? 0 : ParseInt(word());
     if (!time_ms || !value || !step)
       return DamagedError(path, ":", number, ": is not a time, a value and a step");

@@ -1,7 +1,8 @@
 #include "lib/formats/events/tracked_run.h"
 
-#include <charconv>
+#include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "lib/base/numbers.h"
 #include "lib/formats/table/record_source.h"
@@ -15,26 +16,30 @@ uint32_t TrackedRun::CurveNamed(std::string_view curve_name) {
   return numbers_[curves.emplace_back(curve_name)] = number;
 }
 
-std::optional<double> ParseLoggedNumber(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
 absl::Status ReadMetricsCsv(FileSystem& files, const std::string& path, TrackedRuns& runs) {
   ASSIGN_OR_RETURN(const std::unique_ptr<RecordSource> rows, OpenRecords(files, path));
   TrackedRun& run = runs.emplace_back();
+  std::set<std::string> faulty;  // Columns; one that holds only text is no curve, and no fault.
   for (absl::Status before;;) {
     const absl::StatusOr<std::optional<Json>> row = rows->Next();
     if (row.ok() && !*row) return absl::OkStatus();
     RETURN_IF_ERROR(std::exchange(before, row.status()));  // Only the last row may be cut.
     if (!row.ok()) continue;
-    const std::optional<int64_t> step = ParseInt(TextOr((**row)["step"]));
-    if (!step) return InvalidError(rows->place(), ": has no whole number in a column \"step\"");
+    // pandas writes a step as 10.0 if any row lacks one.
+    const double step = ParseDouble(Trim(TextOr((**row)["step"]))).value_or(NAN);
+    if (!(std::abs(step) < 0x1p53) || step != std::floor(step))
+      return InvalidError(rows->place(), ": has no whole number in a column \"step\"");
     for (const auto& [name, cell] : (*row)->members()) {
-      const std::optional<double> value = ParseLoggedNumber(TextOr(cell));
-      if (value && name != "step") run.values.push_back({*step, NAN, *value, run.CurveNamed(name)});
+      const std::string_view text = Trim(TextOr(cell));
+      if (name == "step" || text.empty()) continue;
+      if (const std::optional<double> value = ParseDouble(text)) {
+        run.values.push_back({static_cast<int64_t>(step), NAN, *value, run.CurveNamed(name)});
+      } else if (const bool is_curve = std::ranges::count(run.curves, name) > 0 ||
+                                       ParseDouble(ReplaceAll(text, ",", "."));
+                 is_curve && faulty.insert(name).second) {
+        run.problems.push_back(InvalidError(rows->place(), ": ", Printable(name), ": ", Quote(text),
+                                            " is not a number"));
+      }
     }
   }
 }

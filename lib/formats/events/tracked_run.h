@@ -50,7 +50,4 @@ absl::Status ReadMlflowDatabase(FileSystem& files, const std::string& path, Trac
 // metrics.csv: a column for the step, and one for each curve.
 absl::Status ReadMetricsCsv(FileSystem& files, const std::string& path, TrackedRuns& runs);
 
-// As Python, Go and JSON write numbers, with NaN and the infinities.
-std::optional<double> ParseLoggedNumber(std::string_view text);
-
 }  // namespace trainyard

@@ -44,7 +44,7 @@ struct WandbItem {
           break;
         case BytesField(16):
           json = FieldBytes(field);
-          number = ParseLoggedNumber(json);
+          number = ParseDouble(json);
           break;
         default:
           field.skip();
