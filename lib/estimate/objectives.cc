@@ -3,10 +3,6 @@
 namespace trainyard {
 namespace {
 
-bool IsAnyOf(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
-}
-
 void ReadGeneration(SettingReader& read, const Setup& setup, Objective& objective) {
   const double prompt = read.Count(kTrain.prompt_length, 0);
   objective.generated_tokens = std::max(setup.length - prompt, 1.0);
@@ -21,17 +17,17 @@ Objective ReadObjective(SettingReader& read, const Setup& setup, const Network* 
   const Job& job = read.job();
   const std::string_view name = job[kTrain.objective];
   Objective objective;
-  if (IsAnyOf(name, {"sft", "pretrain"})) return objective;
-  if (IsAnyOf(name, {"dpo", "ipo"})) {
+  if (HasWord("sft pretrain", name)) return objective;
+  if (HasWord("dpo ipo", name)) {
     objective.sequences = 2;
     objective.reference_passes = read(kTrain.precompute_reference) ? 0 : 1;
   } else if (name == "kto") {  // Each model also scores the prompts with other rows' answers.
     objective.own_passes = 1;
     objective.reference_passes = read(kTrain.precompute_reference) ? 0 : 2;
-  } else if (IsAnyOf(name, {"orpo", "cpo", "simpo", "reward"})) {
+  } else if (HasWord("orpo cpo simpo reward", name)) {
     objective.sequences = 2;
     objective.scores = name == "reward";
-  } else if (IsAnyOf(name, {"grpo", "gdpo", "rloo", "ppo"})) {
+  } else if (HasWord("grpo gdpo rloo ppo", name)) {
     ReadGeneration(read, setup, objective);
     if (!job.Has(kTrain.beta)) read.assumptions().Add("beta is 0, so there is no reference model");
     objective.reference_passes = job[kTrain.beta].value_or(0) > 0 ? 1 : 0;

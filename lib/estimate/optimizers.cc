@@ -43,27 +43,18 @@ constexpr std::string_view kLeanerOptimizers =
     "lomo adalomo muon muon_8bit dion sinkgd flash_adamw flash_adam flash_sgd flash_sgdw "
     "flash_lion came_pytorch";
 
-bool Lists(std::string_view names, std::string_view name) {
-  for (size_t at = names.find(name); at != std::string::npos; at = names.find(name, at + 1)) {
-    const size_t end = at + name.size();
-    if ((at == 0 || names[at - 1] == ' ') && (end == names.size() || names[end] == ' '))
-      return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 absl::StatusOr<Optimizer> FindOptimizer(std::string_view name, Assumptions& assumptions) {
   const bool paged = name.starts_with("paged_");
   for (const OptimizerRow& row : kOptimizers) {
-    if (!Lists(row.names, name.substr(paged ? 6 : 0))) continue;
+    if (!HasWord(row.names, name.substr(paged ? 6 : 0))) continue;
     Optimizer optimizer = row.optimizer;
     optimizer.paged = paged;
     if (paged) assumptions.Add("paged optimizer state is outside the peak, and costs no time");
     return optimizer;
   }
-  if (Lists(kLeanerOptimizers, name)) {
+  if (HasWord(kLeanerOptimizers, name)) {
     assumptions.AddUnmodelled(Cat("optim ", name), 0.25, 1.05);
     return Optimizer{.step_copies = 0, .tensor_step_bytes = 16};
   }

@@ -8,10 +8,6 @@
 namespace trainyard {
 namespace {
 
-bool EndsWithParts(const std::string& module, std::string_view end) {
-  return Cat(".", module).ends_with(Cat(".", end));
-}
-
 void RefuseVariants(const Json& config, FieldReader& read) {
   if (const std::string type = read.Text("peft_type").value_or("LORA"); type != "LORA")
     read.Refuse("peft_type",
@@ -24,7 +20,7 @@ void RefuseVariants(const Json& config, FieldReader& read) {
   }
   // Others start by changing the base's weights, which the adapter's files do not show.
   const std::string init = Lower(TextOr(config["init_lora_weights"], "true"));
-  if (std::ranges::count(Split("true false gaussian eva orthogonal mica nora", ' '), init) == 0)
+  if (!HasWord("true false gaussian eva orthogonal mica nora", init))
     read.Refuse("init_lora_weights",
                 Cat(Quote(init), " is not supported; merge the adapter first"));
 }
@@ -83,12 +79,12 @@ std::optional<bool> LoraConfig::Adapts(const std::string& module) const {
   };
   const bool is_named = targets_
                             ? targets_->FoundIn(module).value_or(false)
-                            : any_target([&](auto name) { return EndsWithParts(module, name); });
+                            : any_target([&](auto name) { return EndsWithName(module, name); });
   if (is_named && config["layers_to_transform"].is_null() && config["exclude_modules"].is_null() &&
       !SavesWhole(module))
     return true;
-  const bool may_be = any_target(
-      [&](auto name) { return EndsWithParts(module, name.substr(name.rfind('.') + 1)); });
+  const bool may_be =
+      any_target([&](auto name) { return EndsWithName(module, name.substr(name.rfind('.') + 1)); });
   if (may_be || config["target_modules"].items().empty() ||
       !config["target_parameters"].items().empty())
     return std::nullopt;
@@ -97,13 +93,13 @@ std::optional<bool> LoraConfig::Adapts(const std::string& module) const {
 
 bool LoraConfig::SavesWhole(const std::string& module) const {
   return std::ranges::any_of((*config_)["modules_to_save"].items(),
-                             [&](const Json& name) { return EndsWithParts(module, TextOr(name)); });
+                             [&](const Json& name) { return EndsWithName(module, TextOr(name)); });
 }
 
 const Json& LoraConfig::TrainedTokens(const std::string& module, bool is_embedding) const {
   const Json& tokens = (*config_)["trainable_token_indices"];
   for (const auto& [key, listed] : tokens.members()) {
-    if (EndsWithParts(module, key)) return listed;
+    if (EndsWithName(module, key)) return listed;
   }
   return is_embedding && tokens.is_array() ? tokens : tokens[""];
 }
