@@ -40,7 +40,8 @@ Outcome Predict(const MeasuredRun& run, const Constants& constants) {
           memory.device_bytes <= run.plan.setup.capacity_bytes};
 }
 
-double Quantile(Vector values, double share) {
+// The quantile as NumPy gives it.
+double InterpolatedQuantile(Vector values, double share) {
   std::ranges::sort(values);
   const double at = share * static_cast<double>(values.size() - 1);
   return std::lerp(values[static_cast<size_t>(at)], values[static_cast<size_t>(std::ceil(at))],
@@ -67,8 +68,8 @@ void ScoreGroup(const std::string& group, const std::vector<Outcome>& outcomes,
        {std::pair("peak_bytes", memory), {"tokens_per_second_per_gpu", speed}}) {
     if (errors.empty()) continue;
     Json& score = add(figure, errors.size());
-    score.Set("median_error", Quantile(errors, 0.5));
-    score.Set("p90_error", Quantile(errors, 0.9));
+    score.Set("median_error", InterpolatedQuantile(errors, 0.5));
+    score.Set("p90_error", InterpolatedQuantile(errors, 0.9));
   }
   if (judged == 0) return;
   Json& score = add("fits", static_cast<size_t>(judged));
@@ -146,16 +147,19 @@ double Improve(const Runs& runs, std::vector<uint64_t>& moves, const Constants& 
   return longest;
 }
 
-// The factor on activations that makes half of the peaks too high, of those that they weigh in.
+// Each peak that activations weigh in asks for a factor on them. Since they are counted, the factor
+// moves only as far as three quarters of the peaks agree that it should.
 double FitActivationScale(const Runs& runs, double before) {
-  Vector factors = {before};
+  Vector factors;
   for (const MeasuredRun* run : runs) {
     const double peak = Total(run->memory.peak), activations = run->memory.activations();
     if (run->peak_bytes && activations > 0.1 * peak)
       factors.push_back(before *
                         std::clamp(1 + (*run->peak_bytes - peak) / activations, 0.25, 4.0));
   }
-  return Quantile(factors, 0.5);
+  if (factors.empty()) return before;
+  return std::clamp(before, InterpolatedQuantile(factors, 0.25),
+                    InterpolatedQuantile(factors, 0.75));
 }
 
 // The memory beside the allocator's that misjudges fewest runs, and of those the nearest to what

@@ -84,6 +84,26 @@ TEST_CASE("calibration learns a cluster that is a fifth slower", "[estimate]") {
   CHECK(GetPath(calibration, "cross_validation.0.p90_error").as_double() < 0.03);
 }
 
+TEST_CASE("calibration scales activations only if most peaks ask for it", "[estimate]") {
+  Bench bench;
+  const auto estimator = bench.Make();
+  const auto fitted = [&](std::initializer_list<double> factors) {
+    std::vector<MeasuredRun> runs;
+    for (const double factor : factors) {
+      Job job = Mistral(R"({"train":{"technique":"lora","sequence_length":4096}})");
+      const Json memory = bench.Estimate(job)["memory"];
+      SetPath(job.record, "measured.peak_allocated_bytes",
+              memory["peak_bytes"].as_double() +
+                  (factor - 1) * memory["activations_bytes"].as_double());
+      runs.push_back(Must(ReadMeasuredRun(job, *estimator)));
+    }
+    return Calibrate(runs, estimator->constants())["constants"]["activation_scale"].as_double();
+  };
+  CHECK(fitted({1.2}) == Approx(1.2));
+  CHECK(fitted({1.1, 1.2, 1.2, 1.3, 2}) == Approx(1.2));
+  CHECK(fitted({0.9, 0.95, 1.1, 1.3, 2}) == 1);
+}
+
 TEST_CASE("a calibration of version 1 changes each kind of work by as much as it did",
           "[estimate]") {
   const Constants stock = BuiltInConstants();
