@@ -49,7 +49,6 @@ bool DividesLayers(const Layout& layout, const ModelSpec& model) {
 void TakeFreeGains(const Freedom& freedom, Setup& setup) {
   if (freedom.fused_optimizer) setup.optimizer.step_copies = 0;
   if (freedom.overlap) setup.layout.overlaps_tensor = setup.layout.sequence;
-  if (freedom.mixed_precision && setup.gpu->has_bfloat16) setup.mixed_precision = true;
 }
 
 // Each is `setup` with more done to save memory than the one before.
@@ -245,6 +244,11 @@ Tried TryVariants(Plan plan, const Freedom& freedom, int64_t global_batch,
   VariantTrier trier(std::move(plan), freedom, global_batch / std::llround(setup.replicas()),
                      constants);
   trier.TryAll(setup);
+  // Autocast is not always a gain: its casts slow a step that waits for Python.
+  if (freedom.mixed_precision && setup.gpu->has_bfloat16) {
+    setup.mixed_precision = true;
+    trier.TryAll(setup);
+  }
   if (trier.tried.fitting.empty() && freedom.activation_offload) {
     setup.offloads_activations = true;
     trier.TryAll(setup);

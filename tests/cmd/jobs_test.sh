@@ -105,6 +105,13 @@ test_search_lists_the_cheapest_first() {
     '{"gpu":"H100-SXM-80GB","gpus":4}'
 }
 
+test_search_leaves_autocast_off_where_it_is_slower() {
+  echo '{model: {path: HuggingFaceTB/SmolLM2-135M}, cluster: {gpu: H100, gpus: 1}, data: {tokens: 1000000},
+    train: {technique: lora, torch_dtype: float32, bf16: false, per_device_train_batch_size: 2}}' >job.yaml
+  equal "$(estimate search job.yaml --set sequence_length=64 --limit 1 | jq .train.bf16)" false
+  equal "$(estimate search job.yaml --set sequence_length=8192 --limit 1 | jq .train.bf16)" true
+}
+
 test_the_launchers_files_hold_both_answers() {
   write_job
   ESTIMATOR_MODEL_PATH=$ROOT/testdata/estimate/regression.zip ESTIMATOR_OUTPUT_PATH=answers \

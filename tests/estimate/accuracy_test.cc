@@ -30,7 +30,7 @@ TEST_CASE("the peak is near PyTorch's count of live tensors", "[estimate]") {
     const double peak = Must(estimator->Estimate(job))["memory"]["peak_bytes"].as_double();
     errors.push_back(
         std::abs(peak / job.record["measured"]["peak_allocated_bytes"].as_double() - 1));
-    CHECK(errors.back() < 0.09);
+    CHECK(errors.back() < 0.06);
   }
   REQUIRE(errors.size() > 100);
   std::ranges::sort(errors);
