@@ -13,6 +13,7 @@ CurveRole RoleOfCurve(std::string_view name) {
       {CurveRole::kReward,
        *Regex::Compile(R"((?i)(^|/|^train_|^eval_)(reward|rlhf_reward|reward[_/]mean|ep_rew_mean|)"
                        R"(episod(e_reward(_mean)?|ic_return))$|critic/(rewards|score)/mean$)")},
+      {CurveRole::kPreference, *Regex::Compile(R"((?i)rewards[_/](chosen|rejected)$)")},
       {CurveRole::kEntropy, *Regex::Compile(R"((?i)(^|[/_])entropy(_avg)?$(?<!cross_entropy))")},
       {CurveRole::kLearningRate,
        *Regex::Compile(R"((?i)(^|[/_])(learning[-_ ]rate|lr)$|^lr-\w+$)")},

@@ -8,7 +8,14 @@
 
 namespace trainyard {
 
-enum class CurveRole : uint8_t { kOther, kReward, kEntropy, kLearningRate, kGradientNorm };
+enum class CurveRole : uint8_t {
+  kOther,
+  kReward,
+  kPreference,
+  kEntropy,
+  kLearningRate,
+  kGradientNorm
+};
 CurveRole RoleOfCurve(std::string_view name);
 
 // The same for "loss", "train/loss" and "train_loss", and for "eval_loss", "eval/loss" and

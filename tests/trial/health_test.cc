@@ -128,8 +128,20 @@ TEST_CASE("real runs raise no false alarm, and few faults are missed", "[health]
     const Rates rates = RatesOn(RecordedRuns(name));
     INFO(rates.mistakes);
     CHECK(rates.false_alarms == 0);
-    CHECK(rates.caught >= 0.9 * rates.broken);
+    CHECK(rates.caught >= 0.95 * rates.broken);
   }
+}
+
+TEST_CASE("a run that blew up before its first point is known by its entropy", "[health]") {
+  LabelledRun run = {.every = 10,
+                     .curves = {{"loss", {14, 16, 13, 11}},
+                                {"entropy", {1.2, 0.6, 0.6, 0.9}},
+                                {"learning_rate", {1, 1, 1, 1}}}};
+  CHECK(FirstAlarm(run).value_or(Alarm()).text.ends_with("sure of wrong answers"));
+  SECTION("but not in a warm-up") { run.curves["learning_rate"] = {1, 2, 3, 4}; }
+  SECTION("nor if it grows less sure") { run.curves["entropy"] = {0.5, 0.6, 0.6, 0.9}; }
+  SECTION("nor by IPO's loss") { run.curves["rewards/chosen"] = {0, 0, 0, 0}; }
+  CHECK(!FirstAlarm(run));
 }
 
 TEST_CASE("a followed run that is resumed is judged from where it went back to", "[health]") {

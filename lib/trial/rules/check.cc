@@ -128,12 +128,17 @@ void Checker::Advance(Track& track, const Item& item) {
     track.least_gap = track.least_gap == 0 ? gap : std::min(track.least_gap, gap);
   }
   track.last_step = step;
-  if (track.role != CurveRole::kReward && track.role != CurveRole::kLearningRate) return;
+  RunTraits& traits = *track.traits;
+  traits.has_preferences |= track.role == CurveRole::kPreference;
+  ScalarCurve* const shared = track.role == CurveRole::kReward         ? traits.rewards.get()
+                              : track.role == CurveRole::kLearningRate ? traits.rates.get()
+                              : track.role == CurveRole::kEntropy      ? traits.entropies.get()
+                                                                       : nullptr;
+  if (shared == nullptr) return;
   const std::optional<double> value = item.scalar();
   if (!value || !std::isfinite(*value)) return;
-  track.traits->has_reward |= track.role == CurveRole::kReward;
-  ScalarCurve& curve =
-      track.role == CurveRole::kReward ? *track.traits->rewards : *track.traits->rates;
+  traits.has_reward |= track.role == CurveRole::kReward;
+  ScalarCurve& curve = *shared;
   if (curve.track == nullptr) curve.track = &track;
   if (curve.track != &track) return;
   curve.DropFrom(step);
@@ -183,7 +188,8 @@ absl::StatusOr<Track*> Checker::TrackOf(const Source& source, const Item& item) 
   track.role = track.is_scalar ? RoleOfCurve(track.name) : CurveRole::kOther;
   track.traits = &traits_[{&source, track.run}];
   if (track.traits->rates == nullptr)
-    *track.traits = {false, std::make_shared<ScalarCurve>(), std::make_shared<ScalarCurve>()};
+    *track.traits = {false, false, std::make_shared<ScalarCurve>(), std::make_shared<ScalarCurve>(),
+                     std::make_shared<ScalarCurve>()};
   for (const auto* collections : {&source.collections(), &StockCollections()}) {
     for (const Collection& collection : *collections) {
       ASSIGN_OR_RETURN(const bool holds, At(source.path(), collection.Holds(track.name)));

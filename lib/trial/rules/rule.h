@@ -19,8 +19,10 @@ class ScalarCurve;
 
 // What the curves of one run say about it as a whole.
 struct RunTraits {
-  bool has_reward = false;                      // It is reinforcement learning.
-  std::shared_ptr<ScalarCurve> rewards, rates;  // The first reward and learning rate that it logs.
+  bool has_reward = false;  // It is reinforcement learning.
+  bool has_preferences = false;
+  // The first reward, learning rate and entropy that it logs.
+  std::shared_ptr<ScalarCurve> rewards, rates, entropies;
 };
 
 // One tensor of one source, run, worker and mode, over its steps.

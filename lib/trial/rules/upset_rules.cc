@@ -80,7 +80,7 @@ class LossDiverged : public LogLossRule<Setback> {
     std::optional<Setback::Found> found = setback.At(
         curve, at + 1, [&](double best, double level) { return IsLarge(curve, best, level); });
     if (!found) found = FromTheStart(curve, at + 1);
-    if (!found) return "";
+    if (!found) return BeforeTheFirstPoint(curve, at, since);
     since = found->since;
     return Cat("it rose from ", HumanNumber(Loss(curve, found->best)), " around step ",
                curve.steps[found->best_at], " to ", HumanNumber(Loss(curve, found->now)));
@@ -99,6 +99,27 @@ class LossDiverged : public LogLossRule<Setback> {
     size_t since = count - kRecent;
     while (since > 1 && curve.values[since - 1] - start > std::log(2) / 2) --since;
     return Setback::Found{start, now, 0, since};
+  }
+
+  // With no warm-up it can blow up before the first point, and then only falls. But the loss is
+  // many times the entropy, which is what the model expects it to be. A model that merely meets new
+  // data is wrong too, and grows less sure; this one grows surer.
+  std::string BeforeTheFirstPoint(const ScalarCurve& curve, size_t at, size_t& since) const {
+    constexpr size_t kEarly = 4;
+    const RunTraits& traits = *curve.track->traits;
+    // The loss of a preference is no cross entropy.
+    if (at < 2 || at > kEarly || traits.has_preferences) return "";
+    const ScalarCurve &rates = *traits.rates, &entropies = *traits.entropies;
+    const size_t count = entropies.CountUpTo(curve.steps[at]);
+    if (count != at + 1 || rates.size() < 2 || rates.values[1] > rates.values[0]) return "";
+    const double loss = Loss(curve, curve.Between(at - 1, at + 1).mean),
+                 entropy = entropies.Between(at - 1, count).mean;
+    if (loss < 10 * entropy || loss < 5 || loss < 0.75 * Loss(curve, curve.values[0]) ||
+        entropy > 2 * entropies.values[0] / 3)
+      return "";
+    since = 0;
+    return Cat("it is ", HumanNumber(loss), " while the entropy has fallen to ",
+               HumanNumber(entropy), ", so the first steps made the model sure of wrong answers");
   }
 };
 
