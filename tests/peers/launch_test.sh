@@ -9,15 +9,17 @@ write_chats() {
   jq -nc 'range(32) | {messages: [{role: "user", content: "Count on from \(.)"}, {role: "assistant", content: "\(. + 1)"}]}' >data/train.jsonl
 }
 
-# trains CONFIG OPTION...: for 4 steps at a changed rate, and then as a restart that goes on to 6.
+# trains CONFIG: for 6 steps at a changed rate, and then as a restart that has lost the last two.
 trains() {
-  local options=(--target shell --set gpus=0 --set learning_rate=0.002 "${@:2}")
-  gen-podspec "$1" "${options[@]}" --set max_steps=4 >job.sh
+  gen-podspec "$1" --target shell --set gpus=0 --set learning_rate=0.002 --set max_steps=6 |
+    sed 's/start-[$][$]/start/' >job.sh # So that the second shell knows when the first began.
   on_loopback sh job.sh
   equal "$(jq -c '{global_step, rate: .log_history[0].learning_rate}' saves/checkpoint-4/trainer_state.json)" \
     '{"global_step":4,"rate":0.002}'
   stat -c %y saves/checkpoint-2/trainer_state.json >saved-at
-  gen-podspec "$1" "${options[@]}" --set max_steps=6 | sed 's/^TRAINYARD_RESTARTS=0$/TRAINYARD_RESTARTS=1/' >again.sh
+  rm -r saves/checkpoint-6
+  find saves -maxdepth 1 -type f -delete
+  sed 's/^TRAINYARD_RESTARTS=0$/TRAINYARD_RESTARTS=1/' job.sh >again.sh
   on_loopback sh again.sh
   equal "$(jq .global_step saves/checkpoint-6/trainer_state.json)" 6
   stat -c %y saves/checkpoint-2/trainer_state.json | cmp - saved-at
