@@ -9,8 +9,8 @@ agrees() {
   use_trainer "$1"
   local record=()
   [ -z "${RECORD:-}" ] || [ $# -lt 3 ] || record=("$ROOT/testdata/samples/$3")
-  python -B "$ROOT/tests/peers/$2.py" "${record[@]}" >out 2>log || fail "$(tail -n 30 out log | cut -c 1-400)"
-  tail -n 1 out
+  python -B "$ROOT/tests/peers/$2.py" "${record[@]}" >counts 2>log || fail "$(tail -n 30 counts log | cut -c 1-400)"
+  tail -n 1 counts
 }
 
 test_tokenizers_load_as_in_transformers() {
